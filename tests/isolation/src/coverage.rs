@@ -11,7 +11,7 @@ use crate::{
     trial::runner,
 };
 
-const A2A_NAMES: &str = include_str!("../../../adapters/a2a-wire/src/names.rs");
+const A2A_NAMES: &str = include_str!("../../../adapters/support/a2a-wire/src/names.rs");
 const A2A_ROUTES: &str = include_str!("../../../adapters/a2a-http/src/rest.rs");
 const ACP_METHODS: &str = include_str!("../../../adapters/acp-stdio/src/connection/mod.rs");
 const HUB_OPS: &str = include_str!("../../../adapters/hub-ws/src/door/ops.rs");

@@ -15,7 +15,7 @@ use sqlx::{AssertSqlSafe, Connection, SqliteConnection, sqlite::SqliteConnectOpt
 
 use crate::support::stores::{Opened, Storage, execute};
 
-const FOLDER: &str = "../adapters/store-sql/migrations";
+const FOLDER: &str = "../adapters/support/store-sql/migrations";
 
 /// Each migration, with its SHA-256.
 const MIGRATIONS: [(&str, &str); 2] = [
