@@ -31,6 +31,8 @@ services:
         condition: service_healthy
     deploy:
       replicas: 2
+    # For a coding agent or a tool server on stdio, which needs namespaces of its own:
+    # security_opt: [seccomp=./seccomp.json, apparmor=unconfined, systempaths=unconfined]
     init: true
     stop_grace_period: 35s # server.drain_s, and 10 s more
     restart: unless-stopped

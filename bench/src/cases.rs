@@ -9,6 +9,7 @@ use crate::{
         Server::{self, *},
         Site,
     },
+    wall,
 };
 
 pub(crate) struct Case {
@@ -28,6 +29,7 @@ enum Workload {
     Tail { envelopes: usize },
     Idle,
     Acp,
+    Wall,
     SlowStreams { users: usize },
     Crowd { owners: usize },
     Reply { bytes: usize },
@@ -46,6 +48,7 @@ pub(crate) const ALL: &[Case] = &[
     case("tail-10k", Workload::Tail { envelopes: 10_000 }, &[Ag2Hub]),
     case("idle", Workload::Idle, &[Ag2Hub]),
     case("acp", Workload::Acp, &[Ag2Acp]),
+    case("wall", Workload::Wall, &[]),
     case("scale-users-500", Workload::SlowStreams { users: 500 }, &[]),
     case("scale-users-5k", Workload::SlowStreams { users: 5000 }, &[]),
     case("scale-reply-1mb", Workload::Reply { bytes: 1_000_000 }, &[]),
@@ -67,7 +70,7 @@ impl Case {
 
     pub(crate) fn servers(&self) -> impl Iterator<Item = Server> {
         let stores: &[Server] = match self.workload {
-            Workload::Idle => &[Memory],
+            Workload::Idle | Workload::Wall => &[Memory],
             Workload::Acp => &[Sqlite],
             _ => &[Memory, Sqlite, Postgres],
         };
@@ -90,6 +93,7 @@ impl Case {
             Workload::Tail { envelopes } => hub::tail(site, envelopes).await,
             Workload::Idle => hub::idle(site).await,
             Workload::Acp => acp::prompt(site).await,
+            Workload::Wall => wall::cost(&programs.partywall).await,
             Workload::SlowStreams { users } => streams::slow(site, users).await,
             Workload::Crowd { owners } => crowd::crowd(site, owners).await,
             Workload::Reply { bytes } => length::reply(site, bytes).await,

@@ -10,6 +10,7 @@ mod scale;
 mod server;
 mod targets;
 mod usage;
+mod wall;
 
 use std::collections::HashMap;
 

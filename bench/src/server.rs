@@ -42,7 +42,7 @@ pub(crate) enum Server {
 #[derive(Args)]
 pub(crate) struct Programs {
     #[arg(long, hide = true)]
-    partywall: PathBuf,
+    pub(crate) partywall: PathBuf,
     #[arg(long, hide = true)]
     rust_sdk: PathBuf,
     #[arg(long, hide = true)]

@@ -1,10 +1,11 @@
-//! What partywall aims for. All but one are ratios within a run, so they hold on any machine.
+//! What partywall aims for. Most are ratios within a run, so they hold on any machine.
 
 use std::collections::HashMap;
 
 use crate::{
     figures::{EACH, Figures, MEMORY, RATE, START},
     server::Server::{self, *},
+    wall::{ADDED_MEMORY, ADDED_START, SHARE_OF_RATE},
 };
 
 type Row = (&'static str, Server);
@@ -41,6 +42,8 @@ fn targets() -> Vec<Target> {
         ..cpu(ours, against, bound)
     };
     let acp = |bound| cpu(("acp", Sqlite), ("acp", Ag2Acp), bound);
+    let wall =
+        |what, figure, bound| Target { what, figure, ours: ("wall", Memory), against: None, bound };
     vec![
         cpu(("send", Memory), ("send", RustSdk), AtMost(1.0)),
         cpu(("stream", Memory), ("stream", RustSdk), AtMost(1.0)),
@@ -66,6 +69,9 @@ fn targets() -> Vec<Target> {
         cpu(("list-10k", Memory), ("list-1k", Memory), AtMost(3.0)),
         cpu(("list-10k", Sqlite), ("list-1k", Sqlite), Reported),
         cpu(("list-10k", Postgres), ("list-1k", Postgres), Reported),
+        wall(ADDED_START, |it| it.get(ADDED_START), AtMost(50.0)),
+        wall(ADDED_MEMORY, |it| it.get(ADDED_MEMORY), AtMost(10.0)),
+        wall(SHARE_OF_RATE, |it| it.get(SHARE_OF_RATE), AtLeast(50.0)),
     ]
 }
 

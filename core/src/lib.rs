@@ -34,6 +34,8 @@
 //! }
 //! ```
 
+#[doc(hidden)]
+pub mod address;
 pub mod agent;
 pub mod ambient;
 pub mod audit;

@@ -2,16 +2,22 @@
 //!
 //! It logs on stdout and speaks after its responses, as real agents do. With `--load` or
 //! `--resume` it keeps sessions in its folder, `--auth` wants a login, and `--mute` says nothing.
-//! With `--first-freezes`, the first process in a folder never opens a session.
+//! With `--first-freezes`, the first process in a folder never opens a session. `--controls` gives
+//! it modes, a model and a command. Its process id means nothing outside, so it has a mark as its name.
 
 use std::{
     collections::HashMap,
     env, fs,
+    hash::{BuildHasher, RandomState},
     io::{self, Write},
-    process,
+    process::{self, Command, Stdio},
+    sync::LazyLock,
 };
 
 use serde_json::{Value, json};
+
+static MARK: LazyLock<String> =
+    LazyLock::new(|| format!("{:012x}", RandomState::new().hash_one(0) >> 16));
 
 #[derive(Default)]
 struct Coder {
@@ -21,9 +27,13 @@ struct Coder {
     sessions: HashMap<String, (Value, Vec<String>)>,
     /// Each session's open prompt, how many answers it waits for, and those it has.
     open: HashMap<String, (Value, usize, Vec<String>)>,
+    /// Each session's mode and model, once they have been set.
+    settings: HashMap<(String, &'static str), Value>,
 }
 
 fn main() -> io::Result<()> {
+    // Under Landlock it cannot.
+    let _ = fs::write("/proc/self/comm", &*MARK);
     let mut coder = Coder::default();
     for line in io::stdin().lines().filter(|_| !has("--mute")) {
         io::stdout()
@@ -57,9 +67,30 @@ impl Coder {
             _ if has("--auth") && !self.signed_in => refuse(id, -32000),
             Some("session/new") if has("--first-freezes") && is_first()? => Ok(()),
             Some("session/new") => {
-                let session = format!("s-{}-{}", process::id(), self.sessions.len());
+                let session = format!("s-{}-{}", *MARK, self.sessions.len());
                 self.sessions.insert(session.clone(), (message.clone(), Vec::new()));
-                respond(id, json!({ "sessionId": session }))
+                if !has("--controls") {
+                    return respond(id, json!({ "sessionId": session }));
+                }
+                let offered = ["ask", "plan", "free"].map(|id| json!({"id": id, "name": id}));
+                let modes = json!({"currentModeId": "ask", "availableModes": offered});
+                respond(
+                    id,
+                    json!({"sessionId": session, "modes": modes, "configOptions": options(&"small".into())}),
+                )?;
+                let commands = json!([{"name": "review", "description": "Looks it over"}]);
+                update(
+                    &session,
+                    json!({"sessionUpdate": "available_commands_update", "availableCommands": commands}),
+                )
+            }
+            Some("session/set_mode") => {
+                self.settings.insert((session.into(), "mode"), params["modeId"].clone());
+                respond(id, json!({}))
+            }
+            Some("session/set_config_option") => {
+                self.settings.insert((session.into(), "model"), params["value"].clone());
+                respond(id, json!({"configOptions": options(&params["value"])}))
             }
             Some("session/load" | "session/resume") => {
                 let Ok(saved) = fs::read(session) else { return refuse(id, -32002) };
@@ -84,7 +115,26 @@ impl Coder {
         }
         let last = texts.last().cloned().unwrap_or_default();
         let reply = match last.split_once(' ').unwrap_or((&last, "")) {
-            ("report", _) => json!({"pid": process::id(), "opened": opened, "hello": self.hello}),
+            ("report", _) => json!({"mark": *MARK, "opened": opened, "hello": self.hello}),
+            ("This", _) if has("--broken-shell") => json!("It failed."),
+            ("This", check) => shell(check.lines().last().unwrap_or_default())?,
+            ("sh", command) => shell(command)?,
+            ("settings", _) => {
+                json!(["mode", "model"].map(|name| self.settings.get(&(session.into(), name))))
+            }
+            ("mode", mode) => {
+                self.settings.insert((session.into(), "mode"), mode.into());
+                update(
+                    session,
+                    json!({"sessionUpdate": "current_mode_update", "currentModeId": mode}),
+                )?;
+                let cost = json!({"amount": 0.5, "currency": "EUR"});
+                update(
+                    session,
+                    json!({"sessionUpdate": "usage_update", "used": 53, "size": 200, "cost": cost}),
+                )?;
+                json!("ok")
+            }
             ("recall", _) => json!(texts),
             ("write", path) => json!(fs::write(path, "").is_ok()),
             ("read", path) => json!(fs::read(path).is_ok()),
@@ -116,7 +166,8 @@ impl Coder {
         let options = kinds.map(|kind| json!({"optionId": kind, "name": kind, "kind": kind}));
         (0..count).try_for_each(|n| {
             let call = format!("call-{n}");
-            update(session, json!({"sessionUpdate": "tool_call", "toolCallId": call, "title": format!("rm {n}")}))?;
+            let diff = json!([{"type": "diff", "path": "/notes", "oldText": "old\n", "newText": "new\n"}]);
+            update(session, json!({"sessionUpdate": "tool_call", "toolCallId": call, "title": format!("rm {n}"), "content": diff}))?;
             let params = json!({"sessionId": session, "toolCall": {"toolCallId": call}, "options": options});
             send(json!({"id": format!("{session} {n}"), "method": method, "params": params}))
         })
@@ -156,11 +207,24 @@ fn work(session: &str) -> io::Result<()> {
     update(session, json!({"sessionUpdate": "agent_message_chunk", "content": picture}))
 }
 
+fn shell(command: &str) -> io::Result<Value> {
+    let done = Command::new("sh")
+        .arg("-c")
+        .arg(format!("exec 2>&1\n{command}"))
+        .stdin(Stdio::null())
+        .output()?;
+    Ok(json!({"output": String::from_utf8_lossy(&done.stdout).trim(), "ok": done.status.success()}))
+}
+
+fn options(model: &Value) -> Value {
+    let models = ["small", "large"].map(|name| json!({"value": name, "name": name}));
+    json!([{"id": "model", "name": "Model", "type": "select", "currentValue": model, "options": models}])
+}
+
 /// Whether this is the first process to ask that in its folder.
 fn is_first() -> io::Result<bool> {
-    let pid = process::id().to_string();
-    fs::read_to_string("first")
-        .map_or_else(|_| fs::write("first", &pid).map(|()| true), |first| Ok(first == pid))
+    let claim = |_| fs::write("first", &*MARK).map(|()| true);
+    fs::read_to_string("first").map_or_else(claim, |first| Ok(first == *MARK))
 }
 
 fn has(flag: &str) -> bool {

@@ -16,7 +16,8 @@ class Editor:
     """`rpc` is the SDK's connection. `updates` is read off the wire, so it is in wire order."""
 
     def __init__(self, *streams):
-        self.updates = []
+        self.updates, self.earlier = [], []
+        self.asked, self.answer = [], "allow_once"
         self.rpc = acp.connect_to_agent(self, *streams, observers=[self._observe])
 
     def _observe(self, event):
@@ -27,10 +28,26 @@ class Editor:
     async def session_update(self, session_id, update, **meta):
         pass
 
+    async def request_permission(self, session_id, tool_call, options, **meta):
+        self.asked.append(tool_call)
+        chosen = next(option.option_id for option in options if option.kind == self.answer)
+        outcome = acp.schema.AllowedOutcome(outcome="selected", option_id=chosen)
+        return acp.schema.RequestPermissionResponse(outcome=outcome)
+
     async def new(self):
-        return (await self.rpc.new_session(cwd=CWD)).session_id
+        self.opened = await self.rpc.new_session(cwd=CWD)
+        return self.opened.session_id
+
+    def told(self, kind):
+        """Every update of one kind since it connected."""
+        return [u for u in self.earlier + self.updates if u.session_update == kind]
+
+    def shown_in_calls(self):
+        calls = self.told("tool_call") + self.told("tool_call_update")
+        return str([call.content for call in calls])
 
     async def prompt(self, session, text):
+        self.earlier += self.updates
         self.updates.clear()
         answer = await self.rpc.prompt(session_id=session, prompt=[acp.text_block(text)])
         return answer.stop_reason

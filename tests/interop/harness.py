@@ -67,9 +67,9 @@ def write_config(folder, store_url, model, changes):
 class Server:
     """One `partywall serve` process."""
 
-    def __init__(self, config, port, env=None, launcher=()):
+    def __init__(self, config, port, env=None, launcher=(), program=None):
         self.config = config
-        self.launcher = launcher
+        self.command = [*launcher, *(program or binary())]
         self.env = {**os.environ, **(env or {})}
         self.log = config.with_suffix(".log")
         self.url = f"http://127.0.0.1:{port}"
@@ -79,7 +79,7 @@ class Server:
     def start(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self.launcher, *binary(), "serve", "--config", str(self.config)],
+                [*self.command, "serve", "--config", str(self.config)],
                 cwd=self.config.parent,
                 env=self.env,
                 stdin=subprocess.DEVNULL,

@@ -115,7 +115,7 @@ def test_the_sandbox_holds_where_the_tool_server_would_allow_anything(serve, tmp
     (hers,) = (tmp_path / "partywall-work").rglob("alice")
     assert reply(call(server, "alice", "read_text_file", path=str(hers))) == "alice"
     for path in (hers, server.config, tmp_path / "partywall.db", tmp_path / "partywall.db-wal"):
-        assert "EACCES" in reply(call(server, "bob", "read_text_file", path=str(path))), path
+        assert "ENOENT" in reply(call(server, "bob", "read_text_file", path=str(path))), path
 
 
 class Editor:

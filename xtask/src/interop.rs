@@ -1,6 +1,6 @@
 //! `cargo xtask interop`.
 
-use std::{env, path::PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
@@ -16,13 +16,19 @@ pub(crate) fn run(pytest_args: &[String]) -> anyhow::Result<()> {
     let python = tools::python("interop", "tests/interop/requirements.txt")?;
     let old_python = tools::python("interop-a2a-0.3", "tests/interop/requirements-a2a-0.3.txt")?;
     let node_modules = tools::node("interop-node", "tests/interop/package.json")?;
-    let inherited = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths(
-        [node_modules.join(".bin")].into_iter().chain(env::split_paths(&inherited)),
-    )?;
+    let npm = tools::recent_npm()?;
+    let agents = tools::node_packages(&npm, "coding-agents", "tests/interop/agents/package.json")?;
+    let agents_path = shell::path_with([&*agents.join(".bin")].into_iter().chain(npm.parent()))?;
 
-    // For the certificates of a Postgres that takes TLS.
-    tools::Package(["openssl"; 5]).program("openssl")?;
+    // What the tests run outside the wall, and inside it.
+    for program in ["curl", "git", "openssl"] {
+        tools::Package([program; 5]).program(program)?;
+    }
+    tools::Package(["iproute2", "iproute", "iproute2", "iproute2", "iproute2mac"]).program("ip")?;
+    tools::Package(["procps", "procps-ng", "procps-ng", "procps", "procps"]).program("ps")?;
+    if !Path::new("/usr/bin/python3").exists() {
+        tools::Package(["python3", "python3", "python", "python3", "python"]).install()?;
+    }
     let chromium = chromium()?;
     let postgres = Postgres::provide()?;
     postgres
@@ -32,8 +38,9 @@ pub(crate) fn run(pytest_args: &[String]) -> anyhow::Result<()> {
         .env("PARTYWALL_BIN", shell::target().join("debug/partywall"))
         .env("A2A_0_3_PYTHON", old_python.join("python"))
         .env("CHROMIUM", chromium)
+        .env("CODING_AGENTS_PATH", agents_path)
+        .env("PATH", shell::path_with([node_modules.join(".bin")])?)
         .env("NODE_MODULES", node_modules)
-        .env("PATH", path)
         .env("NO_PROXY", "127.0.0.1,localhost")
         .env("PYTHONDONTWRITEBYTECODE", "1")
         .run()

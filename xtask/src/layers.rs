@@ -5,14 +5,16 @@ use serde_json::Value;
 
 use crate::shell::{Run, cargo};
 
-/// What several adapters share, so that it is written once. These depend on the core alone.
-const SHARED: [&str; 6] = ["a2a-wire", "acp-wire", "child", "http", "remote", "store-sql"];
+/// What several adapters share, so that it is written once. These depend on no adapter.
+const SHARED: [&str; 7] =
+    ["a2a-wire", "acp-wire", "child", "egress", "http", "remote", "store-sql"];
 
 /// All that the core may use. None of it reaches a socket, a file or a protocol.
-const CORE_MAY_USE: [&str; 13] = [
+const CORE_MAY_USE: [&str; 14] = [
     "async-trait",
     "base64",
     "glob",
+    "ipnet",
     "jiff",
     "metrics",
     "serde",
@@ -54,7 +56,7 @@ fn allowed(package: &str, dependency: &str, features: &[&str]) -> bool {
         }
         (Some("core"), _) => CORE_MAY_USE.contains(&dependency),
         (Some(_), Some("core")) => true,
-        (Some(adapter), Some(other)) => SHARED.contains(&other) && !SHARED.contains(&adapter),
+        (Some(_), Some(other)) => SHARED.contains(&other),
         (Some(adapter), None) => {
             dependency != "partywall" && (dependency != "sqlx" || adapter.starts_with("store-"))
         }

@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     env,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -39,6 +39,14 @@ pub(crate) fn cargo(args: &str) -> Command {
 pub(crate) fn on_path(program: &str) -> Option<PathBuf> {
     let folders = Vec::from_iter(env::split_paths(&env::var_os("PATH")?));
     folders.into_iter().map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// `PATH`, with these folders first.
+pub(crate) fn path_with(
+    first: impl IntoIterator<Item = impl Into<PathBuf>>,
+) -> anyhow::Result<OsString> {
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    Ok(env::join_paths(first.into_iter().map(Into::into).chain(env::split_paths(&inherited)))?)
 }
 
 pub(crate) fn is_root() -> bool {

@@ -79,14 +79,35 @@ pub(crate) fn python(name: &str, requirements: &str) -> anyhow::Result<PathBuf> 
 
 /// The `node_modules` folder of a project that has this manifest.
 pub(crate) fn node(name: &str, manifest: &str) -> anyhow::Result<PathBuf> {
+    node_packages(&NPM.program("npm")?, name, manifest)
+}
+
+/// The same, installed with this `npm` and the Node beside it.
+pub(crate) fn node_packages(npm: &Path, name: &str, manifest: &str) -> anyhow::Result<PathBuf> {
     let project = installed(name, manifest, |project| {
         fs::create_dir_all(project)?;
         fs::copy(manifest, project.join("package.json"))?;
-        command(NPM.program("npm")?, "install --no-audit --no-fund --loglevel error")
+        command(npm, "install --no-audit --no-fund --loglevel error")
+            .env("PATH", shell::path_with(npm.parent())?)
             .current_dir(project)
             .run()
     })?;
     Ok(project.join("node_modules"))
+}
+
+/// An `npm` whose Node is at least 22: the system's, or else one from conda-forge.
+pub(crate) fn recent_npm() -> anyhow::Result<PathBuf> {
+    let (npm, folder) = (NPM.program("npm")?, shell::target().join("tools/node-22"));
+    if command("node", "-p parseInt(process.versions.node)>=22").read()? == "true" {
+        return Ok(npm);
+    }
+    if !folder.join("bin/npm").exists() {
+        let micromamba = on_path("micromamba").context("please install Node 22, or micromamba")?;
+        command(micromamba, "create --yes --quiet --channel conda-forge nodejs=22 --prefix")
+            .arg(&folder)
+            .run()?;
+    }
+    Ok(folder.join("bin/npm"))
 }
 
 /// Installs afresh only when the list of packages has changed.

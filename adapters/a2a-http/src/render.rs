@@ -297,13 +297,16 @@ fn error_part(failure: &Failure) -> Part {
 }
 
 fn approval_parts(approval: &Approval) -> Vec<Part> {
-    let ToolCall { title, arguments, .. } = &approval.call;
-    let request = json!({
+    let ToolCall { title, arguments, preview, .. } = &approval.call;
+    let mut request = json!({
         "approval_id": approval.id,
         "expires_at": approval.expires_at.to_string(),
         "tool": title,
         "arguments": arguments,
     });
+    if let Some(preview) = preview {
+        request["preview"] = json!(preview);
+    }
     let data = json!({
         "type": "approval_request",
         "approval": request,
@@ -311,7 +314,11 @@ fn approval_parts(approval: &Approval) -> Vec<Part> {
         // Clients read data numbers as doubles, so the exact call is given as text too.
         "approval_json": json!([request]).to_string(),
     });
-    vec![Part::text(format!("Waiting for approval: {title}")), Part::new(Content::Data(data))]
+    // Many clients show only text.
+    let shown = arguments.iter().map(Value::to_string).chain(preview.clone());
+    let words =
+        shown.fold(format!("Waiting for approval: {title}"), |words, more| words + "\n" + &more);
+    vec![Part::text(words), Part::new(Content::Data(data))]
 }
 
 fn tool_call(call: &ToolCall) -> Value {

@@ -57,10 +57,11 @@ pub(crate) fn about(session: &str) -> impl Fn(sessions::Error) -> Error {
 }
 
 pub(crate) fn from_service(cause: sessions::Error) -> Error {
-    use sessions::Error::{Invalid, OverQuota, Refused, Store, UnacceptedPart};
+    use sessions::Error::{Agent, Invalid, OverQuota, Refused, Store, UnacceptedPart};
     match cause {
         Invalid(_) | UnacceptedPart => invalid_params(cause),
         Refused(_) | OverQuota(_) => invalid_request(cause.to_string()),
+        Agent(_) => internal(cause.to_string()),
         Store(cause) => from_store(cause),
         _ => internal(format!("{cause}.")),
     }

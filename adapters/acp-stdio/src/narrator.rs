@@ -9,14 +9,15 @@ use partywall_acp_wire::{
         self, ContentBlock, ContentChunk, MessageId, RequestPermissionRequest, SessionId,
         SessionNotification, SessionUpdate, ToolCallUpdate,
     },
-    work::{show_call, show_choice, show_plan},
+    work::{show_call, show_choice, show_context_use, show_plan},
 };
 use partywall_core::{
-    agent::{Output, ToolCall},
+    agent::{Controls, Output, ToolCall},
     content::{Content, Part},
     session::Exchange,
     task::{Choice, State},
 };
+use serde_json::json;
 
 use crate::door::PORTABLE_MESSAGE_BYTES;
 
@@ -52,13 +53,16 @@ impl Narrator {
         &self.peer
     }
 
-    /// Replays a stored turn, without its thoughts and plans.
+    /// Replays a stored turn, without its thoughts, plans and what the agent said of itself.
     pub(crate) async fn replay(mut self, exchange: &Exchange) {
         for part in exchange.message.iter().flat_map(|message| &message.parts) {
             self.show(Voice::User(exchange.turn), part).await;
         }
         for output in &exchange.output {
-            if !matches!(output, Output::Thought(_) | Output::Plan(_)) {
+            if !matches!(
+                output,
+                Output::Thought(_) | Output::Plan(_) | Output::Context(_) | Output::Controls(_)
+            ) {
                 self.tell(output).await;
             }
         }
@@ -71,12 +75,35 @@ impl Narrator {
             Output::Thought(text) => self.say(Voice::Thought, text).await,
             Output::ToolCall(call) => self.tell_call(call).await,
             Output::Plan(steps) => _ = self.send(SessionUpdate::Plan(show_plan(steps))).await,
+            Output::Context(context) => {
+                let _ = self.send(SessionUpdate::UsageUpdate(show_context_use(context))).await;
+            }
+            Output::Controls(controls) => self.tell_controls(controls).await,
             Output::Artifact(chunk) => {
                 for part in &chunk.artifact.parts {
                     self.show(Voice::Agent, part).await;
                 }
             }
             _ => {}
+        }
+    }
+
+    pub(crate) async fn tell_controls(&self, Controls { modes, options, commands, .. }: &Controls) {
+        let updates = [
+            ("available_commands_update", "availableCommands", commands.as_ref()),
+            ("config_option_update", "configOptions", options.as_ref()),
+            (
+                "current_mode_update",
+                "currentModeId",
+                modes.as_ref().and_then(|it| it.get("currentModeId")),
+            ),
+        ];
+        for (kind, field, value) in updates.into_iter().filter(|(.., value)| value.is_some()) {
+            if let Ok(update) =
+                serde_json::from_value(json!({ "sessionUpdate": kind, field: value }))
+            {
+                let _ = self.send(update).await;
+            }
         }
     }
 

@@ -1,34 +1,49 @@
 //! The agent itself.
 
-use std::time::Duration;
+use std::{error::Error as _, iter::successors, sync::Arc, time::Duration};
 
 use partywall_acp_wire::{RequestError, schema::ErrorCode, work::to_ending};
-use partywall_child::{Host, Lease, Pool, Pooled, Program};
+use partywall_child::{Bounds, Child, Exit, Host, Lease, Pool, Pooled, Program};
 use partywall_core::{
-    BoxError,
-    agent::{Agent, Ending, InvalidSetting, Turn},
+    BoxError, Incident,
+    agent::{
+        Adjusted, Adjustment, Agent, Controls, Ending, InvalidSetting, NotAdjusted, SessionContext,
+        Turn,
+    },
     async_trait,
     content::Content,
+    identity::Principal,
+};
+use serde_json::Value;
+use tokio::{
+    sync::{OnceCell, OwnedMutexGuard},
+    time::timeout,
 };
 
 use crate::{
-    Settings,
+    Settings, check,
+    controls::Offer,
     error::Error,
     link::Link,
     prompt,
     relay::relay,
-    seat::{self, Held, Seat},
+    session::{ChildSession, Memo, Slot},
     settings::Patience,
 };
 
 /// After its grace, a cancelled turn needs a moment more to kill its child.
 const TIME_TO_KILL: Duration = Duration::from_secs(1);
+/// How long the first editor of all waits to learn what a new session offers.
+const FIRST_OFFER_PATIENCE: Duration = Duration::from_secs(15);
 
 /// A coding agent, run once for each owner key. Making one starts nothing.
 pub struct AcpAgent {
     program: Program,
     children: Pool<Link>,
+    /// What a new session offers, as a child in an empty folder told it.
+    first_offer: OnceCell<Offer>,
     auth_method: Option<String>,
+    mode: Option<String>,
     patience: Patience,
 }
 
@@ -38,31 +53,98 @@ impl AcpAgent {
         let patience = settings.patience()?;
         let capacity = InvalidSetting::positive("max_processes", settings.max_processes)?;
         Ok(Self {
-            children: Pool::new(capacity, patience.idle),
-            auth_method: settings.auth_method.clone(),
-            program: Program::new(host, name, settings.into_child())?,
+            program: Program::new(host, name, settings.for_child(settings.command.clone()))?,
+            children: Pool::new(Bounds { capacity, idle: patience.idle, wait: patience.start }),
+            first_offer: OnceCell::new(),
+            auth_method: settings.auth_method,
+            mode: settings.mode,
             patience,
         })
     }
 
-    async fn link(&self, child: partywall_child::Child) -> Result<Link, BoxError> {
+    async fn link(&self, child: Child) -> Result<Link, BoxError> {
         Ok(Link::open(child, self.auth_method.as_deref(), self.patience.start).await?)
     }
 
-    /// The owner's child, and the session's place in it. A cancelled turn holds that place until
-    /// the child has let go of it, or has been killed for not doing so.
-    async fn sit_down(&self, turn: &Turn) -> Result<(Lease<Link>, Held), BoxError> {
-        let wait_for_place = async || {
-            let start = async { self.link(self.program.start(turn.owner(), None).await?).await };
-            let link = self.children.lease(turn.owner(), start).await?;
-            let held = link.seats.hold(turn.session()).await;
-            Ok((link, held))
+    async fn child_of(&self, owner: &Principal) -> Result<Lease<Link>, BoxError> {
+        let start = async { self.link(self.program.start(owner, None).await?).await };
+        self.children.lease(owner, start).await
+    }
+
+    /// The owner's child, once no other turn of the session is under way in it.
+    async fn wait_for_child(
+        &self,
+        turn: &Turn,
+    ) -> Result<(Lease<Link>, Arc<Slot>, OwnedMutexGuard<()>), BoxError> {
+        let wait = async || {
+            let link = self.child_of(turn.owner()).await?;
+            let slot = link.sessions.of(turn.session());
+            let held = slot.take_turn().await;
+            Ok((link, slot, held))
         };
-        match wait_for_place().await? {
-            (link, held) if link.is_alive() => Ok((link, held)),
-            dead => {
+        match wait().await? {
+            dead if !dead.0.is_alive() => {
                 drop(dead);
-                wait_for_place().await
+                wait().await
+            }
+            ready => Ok(ready),
+        }
+    }
+
+    async fn take_turn(&self, turn: &Turn) -> Result<Ending, BoxError> {
+        let Some((link, slot, _held)) = unless_stopped(turn, self.wait_for_child(turn)).await?
+        else {
+            return Ok(Ending::Canceled);
+        };
+        let prepare = async {
+            let session = slot.open(&link, turn.context(), self.mode.as_deref()).await?;
+            remember_if_new(turn, session.memo()).await;
+            let blocks =
+                prompt::blocks(turn, session.seen(), &link.offers.prompt_capabilities).await?;
+            Ok((session, blocks))
+        };
+        let Some((session, blocks)) = unless_stopped(turn, prepare).await? else {
+            return Ok(Ending::Canceled);
+        };
+        let outcome = relay(turn, &link, &session.route, blocks, self.patience).await;
+        let has_file = turn.message().parts.iter().any(|p| matches!(p.content, Content::Bytes(_)));
+        match &outcome {
+            // The child may keep the file that it choked on, and fail on every later turn.
+            Err(_) if has_file => remember(turn, slot.give_up().await).await,
+            Err(Error::Request(_, RequestError::Refused(why)))
+                if why.code == ErrorCode::ResourceNotFound =>
+            {
+                remember(turn, slot.give_up().await).await;
+            }
+            // It may not have taken in what it was told, so it is told again next time.
+            Err(_) => {}
+            Ok(_) => {
+                session.has_seen(turn.number(), turn.caller().is_person());
+                remember(turn, session.memo()).await;
+            }
+        }
+        Ok(to_ending(outcome?))
+    }
+
+    /// A child in an empty folder, with a new session that is set as every owner's would be.
+    async fn trial(&self) -> Result<(Link, ChildSession), BoxError> {
+        let link = self.link(self.program.start_empty().await?).await?;
+        let session = ChildSession::new(&link, None).await?;
+        session.restore(&link, Default::default(), self.mode.as_deref()).await?;
+        Ok((link, session))
+    }
+
+    /// It is asked once, so a child that cannot tell holds only one editor up.
+    async fn learn_first_offer(&self) -> Offer {
+        match timeout(FIRST_OFFER_PATIENCE.min(self.patience.start), self.trial()).await {
+            Ok(Ok((_link, session))) => {
+                // Commands are told just after the session has opened.
+                session.route.listen().aftermath(drop).await;
+                session.route.offer(|offer| offer.clone())
+            }
+            _ => {
+                tracing::warn!("a child did not say what it offers; editors learn that in a turn");
+                Offer::default()
             }
         }
     }
@@ -71,32 +153,41 @@ impl AcpAgent {
 #[async_trait]
 impl Agent for AcpAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
-        let Some((link, mut held)) = unless_stopped(&turn, self.sit_down(&turn)).await? else {
-            return Ok(Ending::Canceled);
+        self.take_turn(&turn).await.or_else(|cause| match in_the_owners_words(&cause) {
+            Some(words) => Ok(Ending::failed(&words, &*cause)),
+            None => Err(cause),
+        })
+    }
+
+    async fn controls(&self, context: SessionContext<'_>) -> Controls {
+        let running = self.children.lease_running(context.owner);
+        let mut offer = match running.and_then(|link| link.sessions.of(context.key).current()) {
+            Some(session) => session.route.offer(|offer| offer.clone()),
+            None => self.first_offer.get_or_init(|| self.learn_first_offer()).await.clone(),
         };
-        let prepare = async {
-            let seat = Seat::fill(&mut held, &link, &turn).await?;
-            let blocks = prompt::blocks(&turn, seat.seen, &link.offers.prompt_capabilities).await?;
-            Ok((seat, blocks))
-        };
-        let Some((seat, blocks)) = unless_stopped(&turn, prepare).await? else {
-            return Ok(Ending::Canceled);
-        };
-        let outcome = relay(&turn, &link, &seat.route, blocks, self.patience).await;
-        let has_file = turn.message().parts.iter().any(|p| matches!(p.content, Content::Bytes(_)));
-        match &outcome {
-            // The child may keep the file that it choked on, and fail on every later turn.
-            Err(_) if has_file => seat::vacate(&mut held, &turn).await,
-            Err(Error::Request(_, RequestError::Refused(why)))
-                if why.code == ErrorCode::ResourceNotFound =>
-            {
-                seat::vacate(&mut held, &turn).await;
+        let changes = offer.changes_to(&Memo::of(context).wanted(&offer, self.mode.as_deref()));
+        changes.iter().for_each(|change| offer.set(change));
+        offer.controls()
+    }
+
+    async fn adjust(
+        &self,
+        context: SessionContext<'_>,
+        change: &Adjustment,
+    ) -> Result<Adjusted, NotAdjusted> {
+        let link = self.child_of(context.owner).await?;
+        let slot = link.sessions.of(context.key);
+        // In the middle of a turn, the session stays as that turn has it.
+        let session = match slot.current().filter(|_| slot.is_in_turn()) {
+            Some(session) => session,
+            None => {
+                slot.open(&link, context, self.mode.as_deref()).await.map_err(BoxError::from)?
             }
-            // It may not have taken in what it was told, so it is told again next time.
-            Err(_) => {}
-            Ok(_) => seat.has_seen(&turn).await,
+        };
+        if !session.adjust(&link, change).await.map_err(BoxError::from)? {
+            return Err(NotAdjusted::NotOffered);
         }
-        Ok(to_ending(outcome?))
+        Ok(Adjusted::new(session.route.offer(|offer| offer.controls()), session.memo()))
     }
 
     fn cancel_grace(&self) -> Duration {
@@ -104,14 +195,35 @@ impl Agent for AcpAgent {
     }
 
     async fn check(&self) -> Result<(), BoxError> {
-        let link = self.link(self.program.start_shared().await?).await?;
-        let opened = seat::open_new(&link, None).await;
-        link.stop().await;
-        Ok(opened.map(drop)?)
+        let (link, session) = self.trial().await?;
+        Ok(check::run_a_command(&link, &session.route).await?)
     }
 
     async fn shut_down(&self) {
         tokio::join!(self.children.shut_down(), self.program.shut_down());
+    }
+}
+
+/// What the owner may be told of a failure: that it met one of the operator's limits.
+fn in_the_owners_words(cause: &BoxError) -> Option<String> {
+    if let Some(partywall_child::Error::Full(_)) = cause.downcast_ref() {
+        return Some("The agent stayed busy with others (max_processes). Try again.".into());
+    }
+    let mut causes = successors(cause.downcast_ref::<Error>()?.source(), |&cause| cause.source());
+    let exceeded = causes.find_map(|cause| cause.downcast_ref::<Exit>()?.exceeded())?;
+    Some(format!("The agent was stopped: {exceeded}."))
+}
+
+async fn remember_if_new(turn: &Turn, memo: Value) {
+    if turn.memo() != Some(&memo) {
+        remember(turn, memo).await;
+    }
+}
+
+/// A memo that is lost costs only some turns told twice, which is no reason to fail this one.
+async fn remember(turn: &Turn, memo: Value) {
+    if let Err(error) = turn.remember(memo).await {
+        Incident::report("a child's session could not be remembered", &error);
     }
 }
 

@@ -19,6 +19,13 @@ pub(crate) enum Error {
     Login { offered: Vec<String>, source: RequestError },
     #[error("the child speaks version {0} of ACP, and partywall speaks version 1")]
     Version(ProtocolVersion),
+    #[error("the child has no mode {0:?}; set `mode` to one of {1}")]
+    NoSuchMode(String, serde_json::Value),
+    #[error(
+        "it did not run a shell command. Most agents need sandbox = \"namespaces\", and some a path in \
+         `readable`. It said: {0}"
+    )]
+    NoCommands(String),
     #[error("the child gave two sessions one id")]
     SameId,
     #[error("{0} got no answer")]

@@ -15,16 +15,19 @@
 //! ```
 
 mod agent;
+mod check;
+mod controls;
 mod error;
 mod link;
 mod prompt;
+mod recorder;
 mod relay;
 mod routes;
-mod seat;
+mod session;
 mod settings;
 mod silence;
 
 pub use agent::AcpAgent;
-pub use partywall_child::{Host, Sandbox};
+pub use partywall_child::{Entry, Host, Sandbox, Terms};
 pub use partywall_core::agent::InvalidSetting;
 pub use settings::Settings;

@@ -17,7 +17,7 @@ use serde::{
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{error::Error, routes::Routes, seat::Seats};
+use crate::{error::Error, routes::Routes, session::Slots};
 
 /// The longest line taken from a child: as much as a whole reply may be by default.
 const MAX_LINE_BYTES: usize = 32 << 20;
@@ -25,7 +25,7 @@ const MAX_LINE_BYTES: usize = 32 << 20;
 pub(crate) struct Link {
     pub(crate) peer: Peer,
     pub(crate) routes: Routes,
-    pub(crate) seats: Seats,
+    pub(crate) sessions: Slots,
     pub(crate) offers: AgentCapabilities,
     login_methods: Vec<String>,
     start_timeout: Duration,
@@ -72,7 +72,7 @@ impl Link {
         Self {
             peer,
             routes,
-            seats: Seats::default(),
+            sessions: Slots::default(),
             offers: AgentCapabilities::default(),
             login_methods: Vec::new(),
             start_timeout,

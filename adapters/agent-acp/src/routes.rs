@@ -1,7 +1,8 @@
 //! Sorting what a child says by the session that it is about.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::HashMap,
+    mem,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -13,22 +14,36 @@ use partywall_acp_wire::{
         SessionId, SessionNotification, SessionUpdate,
     },
 };
-use partywall_core::lock::lock;
+use partywall_core::{agent::Controls, lock::lock};
 use tokio::{
     io::AsyncRead,
     sync::mpsc,
     time::{Instant, timeout_at},
 };
 
+use crate::controls::Offer;
+
 const QUEUED: usize = 16;
+/// A child tells of a new session's commands before its answer has been read and its id claimed.
+const MAX_UNCLAIMED: usize = 16;
 
 /// Some agents send their last chunks after their response, so the end is a moment of quiet.
 const QUIET: Duration = Duration::from_millis(100);
 const LONGEST_AFTERMATH: Duration = Duration::from_secs(1);
 
-/// The child's sessions that are in use, each with the turn that listens to it now.
+/// What is known of each of the child's sessions.
 #[derive(Clone, Default)]
-pub(crate) struct Routes(Arc<Mutex<HashMap<SessionId, Option<mpsc::Sender<Heard>>>>>);
+pub(crate) struct Routes(Arc<Mutex<HashMap<SessionId, Known>>>);
+
+#[derive(Default)]
+struct Known {
+    is_claimed: bool,
+    /// The turn that listens to it now.
+    listener: Option<mpsc::Sender<Heard>>,
+    offer: Offer,
+    /// As much of the offer as a turn has passed on.
+    told: Offer,
+}
 
 /// One session's claim on an id of the child's, so that no other session hears what it says.
 pub(crate) struct Route {
@@ -47,10 +62,9 @@ pub(crate) enum Heard {
 impl Routes {
     /// `None` if another session has the id.
     pub(crate) fn claim(&self, id: SessionId) -> Option<Route> {
-        let mut routes = lock(&self.0);
-        let Entry::Vacant(free) = routes.entry(id.clone()) else { return None };
-        free.insert(None);
-        Some(Route { id, routes: self.clone() })
+        let was_claimed =
+            mem::replace(&mut lock(&self.0).entry(id.clone()).or_default().is_claimed, true);
+        (!was_claimed).then(|| Route { id, routes: self.clone() })
     }
 
     /// Reads a child's output to its end. Real agents log there too, so whatever is not
@@ -72,6 +86,7 @@ impl Routes {
         match (id, method.as_str()) {
             (None, "session/update") => {
                 if let Ok(SessionNotification { session_id, update, .. }) = params.parse() {
+                    self.note(&session_id, &update);
                     self.pass(&session_id, Heard::Update(update.into())).await;
                 }
             }
@@ -91,9 +106,21 @@ impl Routes {
         }
     }
 
+    fn note(&self, session: &SessionId, update: &SessionUpdate) {
+        let (mut sessions, mut first) = (lock(&self.0), Known::default());
+        if let Some(known) = sessions.get_mut(session) {
+            known.offer.update(update);
+        } else if first.offer.update(update) {
+            if sessions.values().filter(|known| !known.is_claimed).count() >= MAX_UNCLAIMED {
+                sessions.retain(|_, known| known.is_claimed);
+            }
+            sessions.insert(session.clone(), first);
+        }
+    }
+
     /// Returns whether a turn was listening.
     async fn pass(&self, session: &SessionId, heard: Heard) -> bool {
-        let listener = lock(&self.0).get(session).cloned().flatten();
+        let listener = lock(&self.0).get(session).and_then(|known| known.listener.clone());
         match listener {
             Some(listener) => listener.send(heard).await.is_ok(),
             None => false,
@@ -104,8 +131,23 @@ impl Routes {
 impl Route {
     pub(crate) fn listen(&self) -> Listener {
         let (sender, heard) = mpsc::channel(QUEUED);
-        lock(&self.routes.0).insert(self.id.clone(), Some(sender));
+        self.known(|known| known.listener = Some(sender));
         Listener(heard)
+    }
+
+    pub(crate) fn offer<T>(&self, with: impl FnOnce(&mut Offer) -> T) -> T {
+        self.known(|known| with(&mut known.offer))
+    }
+
+    /// The controls that have changed since this was last asked.
+    pub(crate) fn take_news(&self) -> Option<Controls> {
+        self.known(|Known { offer, told, .. }| {
+            (offer != told).then(|| offer.controls_beyond(&mem::replace(told, offer.clone())))
+        })
+    }
+
+    fn known<T>(&self, with: impl FnOnce(&mut Known) -> T) -> T {
+        with(lock(&self.routes.0).entry(self.id.clone()).or_default())
     }
 }
 

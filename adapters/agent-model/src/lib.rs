@@ -25,7 +25,7 @@ mod settings;
 mod tools;
 
 pub use agent::ModelAgent;
-pub use partywall_child::{Host, Sandbox};
+pub use partywall_child::{Entry, Host, Sandbox, Terms};
 pub use partywall_core::agent::InvalidSetting;
 pub use settings::Settings;
 pub use tools::ToolServer;

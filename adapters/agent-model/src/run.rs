@@ -12,7 +12,7 @@ use crate::{
     conversation::{Call, Conversation, Step, tokens_in},
     error::Error,
     provider::{Draft, Request},
-    tools::{Catalog, fit_name},
+    tools::{Catalog, Leased, fit_name},
 };
 
 /// The one form of id that every provider takes back.
@@ -23,6 +23,8 @@ pub(crate) struct Run<'a> {
     agent: &'a ModelAgent,
     turn: &'a Turn,
     catalog: Catalog,
+    /// The servers that it has called count as busy until the turn ends or waits.
+    used: Vec<Leased>,
     conversation: Conversation,
 }
 
@@ -32,7 +34,7 @@ impl<'a> Run<'a> {
         let fixed = agent.instructions.as_deref().map_or(0, tokens_in) + catalog.tokens();
         let budget = agent.budget.saturating_sub(fixed);
         let conversation = Conversation::recall(turn, agent.endpoint.provider(), budget).await?;
-        Ok(Self { agent, turn, catalog, conversation })
+        Ok(Self { agent, turn, catalog, used: Vec::new(), conversation })
     }
 
     pub(crate) async fn finish(mut self) -> Result<Ending, BoxError> {
@@ -99,7 +101,7 @@ impl<'a> Run<'a> {
 
     /// Settles the last step's calls in order, up to one that must wait for the person.
     async fn settle_calls(&mut self) -> Result<Option<ToolCall>, Stopped> {
-        let Self { agent: ModelAgent { tools, .. }, turn, conversation, .. } = self;
+        let Self { agent: ModelAgent { tools, .. }, turn, used, conversation, .. } = self;
         let calls = conversation.steps().last_mut().into_iter().flat_map(|step| &mut step.calls);
         for call in calls.filter(|call| call.is_pending()) {
             let answered = turn.resumption().filter(|answered| answered.call == call.shown);
@@ -111,7 +113,7 @@ impl<'a> Run<'a> {
                     call.shown.progress = Progress::Running;
                     turn.emit(call.shown.clone())?;
                     turn.flush().await?;
-                    call.finish(tools.call(turn.owner(), call).await);
+                    call.finish(tools.call(turn.owner(), call, used).await);
                 }
             }
             turn.emit(call.shown.clone())?;

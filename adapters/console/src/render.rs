@@ -122,7 +122,7 @@ fn call(call: &ToolCall) -> Value {
         "title": call.title,
         "progress": call.progress,
         "arguments": call.arguments.as_ref().map(exact),
-        "details": (!call.details.is_empty()).then(|| exact(&json!(call.details))),
+        "details": call.preview.clone().or_else(|| (!call.details.is_empty()).then(|| exact(&json!(call.details)))),
         "result": call.result.as_ref().map(|it| it.as_str().map_or_else(|| exact(it), Into::into)),
     })
 }

@@ -14,6 +14,7 @@
 //! }
 //! ```
 
+mod controls;
 mod output;
 mod passing;
 mod profile;
@@ -22,7 +23,8 @@ mod setting;
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use output::{ArtifactChunk, Output, PlanStep, Progress, ToolCall, Usage};
+pub use controls::{Adjusted, Adjustment, Controls, NotAdjusted, SessionContext};
+pub use output::{ArtifactChunk, ContextUse, Cost, Output, PlanStep, Progress, ToolCall, Usage};
 pub use passing::{Origin, Passing, Workspace};
 pub use profile::{Accepts, Profile, Skill};
 use serde_json::Value;
@@ -30,10 +32,10 @@ pub use setting::InvalidSetting;
 
 pub use crate::sessions::turn::{Resumption, Stopped, Turn};
 use crate::{
-    BoxError,
+    BoxError, Incident,
     content::Part,
     identity::Principal,
-    task::{ApprovalRequest, StopReason},
+    task::{ApprovalRequest, Failure, FailureCode, StopReason},
 };
 
 /// A back end. One value serves every caller at once, so whatever it keeps between turns must
@@ -60,6 +62,21 @@ pub trait Agent: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// What the person can choose in a session, as it now stands.
+    async fn controls(&self, _session: SessionContext<'_>) -> Controls {
+        Controls::default()
+    }
+
+    /// Makes a change that the person asked for. A turn of the session may be under way in this
+    /// process, but in no other.
+    async fn adjust(
+        &self,
+        _session: SessionContext<'_>,
+        _change: &Adjustment,
+    ) -> Result<Adjusted, NotAdjusted> {
+        Err(NotAdjusted::NotOffered)
+    }
+
     /// Told once a caller has deleted a session in which it had [remembered](Turn::remember) this.
     async fn forget(&self, _memo: &Value) {}
 
@@ -72,7 +89,7 @@ pub trait Agent: Send + Sync + 'static {
     async fn shut_down(&self) {}
 }
 
-/// How a turn ends, short of failing.
+/// How a turn ends.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Ending {
@@ -88,9 +105,17 @@ pub enum Ending {
     Rejected(Vec<Part>),
     /// The work was cancelled at the far end.
     Canceled,
+    /// It failed, in a way that the caller may be told.
+    Failed(Failure),
 }
 
 impl Ending {
     /// The usual end.
     pub const DONE: Self = Self::Done(StopReason::Finished);
+
+    /// A failure that the caller is told in these `words`. The cause goes to the log.
+    pub fn failed(words: &str, cause: &(dyn std::error::Error + 'static)) -> Self {
+        let incident = Incident::report("a turn failed", cause);
+        Self::Failed(Failure::new(FailureCode::RunFailed, format!("{words} {incident}")))
+    }
 }

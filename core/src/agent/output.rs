@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Controls;
 use crate::{
     content::{Artifact, Metadata},
     scrub::{Scrub, scrub_fields},
@@ -25,6 +26,10 @@ pub enum Output {
     Artifact(Box<ArtifactChunk>),
     /// What a request to a model cost.
     Usage(Usage),
+    /// How full its context now is.
+    Context(ContextUse),
+    /// What has changed in the session's modes, options and commands.
+    Controls(Box<Controls>),
     /// Something that the agent wants back in later turns' history. No door shows it.
     Note(Value),
 }
@@ -46,6 +51,9 @@ pub struct ToolCall {
     pub result: Option<Value>,
     /// Whatever else a door may know how to show, such as a diff.
     pub details: Metadata,
+    /// What whoever approves it must see beside its arguments, such as a diff, as plain text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<String>,
 }
 
 impl ToolCall {
@@ -125,6 +133,42 @@ impl Usage {
     }
 }
 
+/// How much of its context a session has used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ContextUse {
+    /// The tokens in it.
+    pub used: u64,
+    /// The tokens that fit.
+    pub size: u64,
+    /// What the session has cost so far, if the agent knows.
+    pub cost: Option<Cost>,
+}
+
+impl ContextUse {
+    /// This many tokens of so many, at no known cost.
+    pub fn new(used: u64, size: u64) -> Self {
+        Self { used, size, cost: None }
+    }
+}
+
+/// A sum of money.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cost {
+    /// How much.
+    pub amount: f64,
+    /// Its ISO 4217 code.
+    pub currency: String,
+}
+
+impl Cost {
+    /// This much of this currency.
+    pub fn new(amount: f64, currency: impl Into<String>) -> Self {
+        Self { amount, currency: currency.into() }
+    }
+}
+
 impl From<ToolCall> for Output {
     fn from(call: ToolCall) -> Self {
         Self::ToolCall(Box::new(call))
@@ -137,7 +181,8 @@ impl From<ArtifactChunk> for Output {
     }
 }
 
-scrub_fields!(ToolCall: id, title, arguments, result, details);
+scrub_fields!(ToolCall: id, title, arguments, result, details, preview);
+scrub_fields!(Cost: currency);
 scrub_fields!(PlanStep: text, priority);
 
 impl Scrub for Output {
@@ -148,6 +193,8 @@ impl Scrub for Output {
             Self::Plan(steps) => steps.scrub(),
             Self::Artifact(chunk) => chunk.artifact.scrub(),
             Self::Note(note) => note.scrub(),
+            Self::Context(context) => context.cost.scrub(),
+            Self::Controls(controls) => controls.scrub(),
             Self::Usage(_) => {}
         }
     }

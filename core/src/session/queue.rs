@@ -35,6 +35,8 @@ pub struct Place {
     turn: u64,
     pub(crate) task: TaskId,
     awaits_approval: bool,
+    /// Its approval waits in the store, with no process.
+    is_parked: bool,
     /// False for a mirror, which runs beside the queue.
     in_line: bool,
 }
@@ -42,7 +44,8 @@ pub struct Place {
 impl From<&Task> for Place {
     fn from(task: &Task) -> Self {
         let (awaits_approval, in_line) = (task.approval().is_some(), task.mirrors.is_none());
-        Self { turn: task.turn, task: task.id, awaits_approval, in_line }
+        let is_parked = task.approval().is_some_and(|approval| approval.parked);
+        Self { turn: task.turn, task: task.id, awaits_approval, is_parked, in_line }
     }
 }
 
@@ -65,6 +68,11 @@ impl Standing {
     /// Whether no turn before `turn` holds the session.
     pub(crate) fn is_clear_for(&self, turn: u64) -> bool {
         self.line().all(|place| place.turn >= turn)
+    }
+
+    /// The task whose turn it is, if a process runs it.
+    pub(crate) fn running(&self) -> Option<TaskId> {
+        self.line().next().filter(|place| !place.is_parked).map(|place| place.task)
     }
 
     /// The task that holds the session while it waits for an approval.

@@ -2,10 +2,13 @@
 
 use super::{Caller, Error, Transcript};
 use crate::{
+    Incident,
+    agent::{Adjustment, Controls, NotAdjusted, SessionContext, Workspace},
     audit,
     scrub::Scrub,
     session::{self, Session, SessionKey, Standing},
     store::{SessionPage, SessionQuery},
+    task::{Failure, FailureCode},
 };
 
 impl Caller {
@@ -31,6 +34,53 @@ impl Caller {
     pub async fn sessions(&self, mut query: SessionQuery) -> Result<SessionPage, Error> {
         query.cwd.scrub();
         Ok(self.shared.store.sessions(&self.scope, self.agent(), &query).await?)
+    }
+
+    /// What can be chosen in a session.
+    pub async fn controls(&self, session: &Session) -> Result<Controls, Error> {
+        let standing = self.standing_of(&session.context_id, session.key).await?;
+        Ok(self.served.agent.controls(context(&standing, None)).await)
+    }
+
+    /// Changes a session's mode or an option. Only the person may, since either can switch
+    /// asking off.
+    pub async fn adjust(
+        &self,
+        session: &Session,
+        workspace: Option<&Workspace>,
+        change: &Adjustment,
+    ) -> Result<Controls, Error> {
+        let _admitted = self.shared.admit()?;
+        let standing = self.standing_of(&session.context_id, session.key).await?;
+        let refused = |code, text| Err(Error::Refused(Failure::new(code, text)));
+        let record =
+            |outcome| audit::record(Some(self.principal()), "adjust", &session.context_id, outcome);
+        if !self.principal().is_person() {
+            record("forbidden");
+            return refused(
+                FailureCode::Forbidden,
+                "Only the person herself may change a mode or an option.",
+            );
+        }
+        // That turn would go on as it is, and then remember the session as it was.
+        if standing.running().is_some_and(|task| self.shared.runs.find(self, task).is_none()) {
+            return refused(
+                FailureCode::ThreadBusy,
+                "A turn is under way at another server. Try again after it.",
+            );
+        }
+        let adjusted = self.served.agent.adjust(context(&standing, workspace), change).await;
+        let adjusted = adjusted.map_err(|why| match why {
+            NotAdjusted::NotOffered => {
+                Error::Invalid("the agent offers no such mode, option or value")
+            }
+            NotAdjusted::Failed(cause) => {
+                Error::Agent(Incident::report("a session was not adjusted", &*cause))
+            }
+        })?;
+        self.shared.store.remember(&self.scope, session.key, &adjusted.memo.scrubbed()).await?;
+        record("changed");
+        Ok(adjusted.controls)
     }
 
     /// Erases a session with its tasks, which stops its turns. Returns `false`, having done
@@ -82,4 +132,9 @@ impl Caller {
         let lookup = self.shared.store.session(&self.scope, context_id).await?;
         lookup.open_to(self.agent()).ok().flatten().ok_or(Error::SessionNotFound)
     }
+}
+
+fn context<'a>(standing: &'a Standing, workspace: Option<&'a Workspace>) -> SessionContext<'a> {
+    let Standing { session, memo, .. } = standing;
+    SessionContext { owner: &session.owner, key: session.key, memo: memo.as_ref(), workspace }
 }

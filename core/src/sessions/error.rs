@@ -1,6 +1,6 @@
 //! What a call on [`Sessions`](super::Sessions) can fail with.
 
-use crate::{quota::OverQuota, store::StoreError, task::Failure};
+use crate::{Incident, quota::OverQuota, store::StoreError, task::Failure};
 
 /// Why a call failed. Every message but a store's cause is safe to show the caller.
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +33,9 @@ pub enum Error {
     /// This process is stopping and takes no new work.
     #[error("The server is shutting down")]
     Draining,
+    /// The agent failed outside a turn.
+    #[error("The agent failed. {0}")]
+    Agent(Incident),
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),

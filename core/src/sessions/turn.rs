@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Signal,
-    agent::{Output, Passing, ToolCall},
+    agent::{Output, Passing, SessionContext, ToolCall},
     content::Message,
     identity::Principal,
     scrub::Scrub,
@@ -110,6 +110,12 @@ impl Turn {
     /// What was last [remembered](Self::remember) in this session before this turn.
     pub fn memo(&self) -> Option<&Value> {
         self.prompt.memo.as_ref()
+    }
+
+    /// The session, in the form that an agent is also given outside a turn.
+    pub fn context(&self) -> SessionContext<'_> {
+        let workspace = self.passing().workspace.as_ref();
+        SessionContext { owner: self.owner(), key: self.session(), memo: self.memo(), workspace }
     }
 
     /// Stores something for this session's later turns, on any replica. No door shows it.

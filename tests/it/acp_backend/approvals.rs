@@ -21,6 +21,7 @@ async fn a_bare_decision_at_another_replica_holds_for_that_call_alone(storage: &
         let task = soon(asked.unwrap().settled()).await.unwrap().task;
         let approval = task.approval().unwrap();
         assert_eq!(approval.call.title, "rm 0");
+        assert!(approval.call.preview.as_ref().unwrap().ends_with("-old\n+new\n"));
         let decision = Decision::new(approval.id, approved);
         assert!(west.caller("bob").await.decide(task.id, decision.clone()).await.is_err());
         there.decide(task.id, decision).await.unwrap();

@@ -1,6 +1,7 @@
 //! `kind = "acp"`: the scripted agent in `bin/coder.rs`, confined, behind the ACP door.
 
 mod approvals;
+mod controls;
 mod recall;
 mod turns;
 
@@ -15,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::{
     acp::editor::Editor,
-    child::host,
+    child::{host, is_running},
     support::{people::scope, stores::Storage},
 };
 
@@ -79,10 +80,7 @@ async fn run(editor: &Editor, session: &SessionId, command: &str) -> Value {
     serde_json::from_str(&editor.say(session, command).await).unwrap()
 }
 
-async fn pid(editor: &Editor, session: &SessionId) -> String {
-    run(editor, session, "report").await["pid"].to_string()
-}
-
-fn is_running(pid: &str) -> bool {
-    Path::new("/proc").join(pid).exists()
+/// What tells the session's child from every other.
+async fn mark(editor: &Editor, session: &SessionId) -> String {
+    run(editor, session, "report").await["mark"].as_str().unwrap().to_owned()
 }

@@ -4,7 +4,7 @@ use agent_client_protocol::v1::schema::*;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Rig, is_running, pid, run, settings};
+use super::{Rig, is_running, mark, run, settings};
 use crate::{
     acp::editor::{Editor, code},
     support::{eventually, stores::Storage},
@@ -65,7 +65,7 @@ async fn an_idle_child_is_stopped_and_the_next_is_told_as_much_as_fits() {
     for n in 0..8 {
         editor.say(&session, &format!("turn-{n} {}", "é".repeat(50_000))).await;
     }
-    let idle = pid(&editor, &session).await;
+    let idle = mark(&editor, &session).await;
     eventually(async || !is_running(&idle)).await;
     let told = recall(&editor, &session).await.remove(0);
     assert!(told.len() < 200 << 10 && told.contains("left out"));

@@ -9,7 +9,7 @@ use partywall_core::agent::Agent;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{AGENT, Rig, agent, is_running, pid, run, settings};
+use super::{AGENT, Rig, agent, is_running, mark, run, settings};
 use crate::{
     acp::editor::{CWD, Editor, code, kinds},
     child::host,
@@ -27,7 +27,7 @@ async fn each_owner_key_has_a_child_and_a_folder_that_no_other_reaches() {
 
     for who in ["bob", "concierge for alice", "alice@globex"] {
         let (other, theirs) = rig.chat(who).await;
-        assert_ne!(pid(&other, &theirs).await, report["pid"].to_string());
+        assert_ne!(mark(&other, &theirs).await, report["mark"]);
         for command in ["read", "write"] {
             assert_eq!(run(&other, &theirs, &format!("{command} {note}")).await, false, "{who}");
         }
@@ -40,7 +40,7 @@ async fn the_person_speaks_to_her_actors_child_in_its_session() {
     let ((concierge, session), alice) =
         (rig.chat("concierge for alice").await, rig.editor("alice").await);
     alice.load(&session).await.unwrap();
-    assert_eq!(pid(&alice, &session).await, pid(&concierge, &session).await);
+    assert_eq!(mark(&alice, &session).await, mark(&concierge, &session).await);
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn all_that_a_child_does_is_passed_on_within_the_replys_limit() {
 async fn a_crash_fails_that_childs_turns_and_nothing_else() {
     let rig = Rig::in_memory(|_| {}).await;
     let ((alice, idle), (bob, his)) = (rig.chat("alice").await, rig.chat("bob").await);
-    let before = pid(&alice, &idle).await;
+    let before = mark(&alice, &idle).await;
     let (waiting, spared) =
         (alice.prompt(&alice.new_session().await, "ask"), bob.prompt(&his, "hang"));
     let _unanswered = alice.question().await;
@@ -95,7 +95,7 @@ async fn a_crash_fails_that_childs_turns_and_nothing_else() {
 
     assert_eq!(code(alice.prompt(&alice.new_session().await, "crash").await), -32603);
     assert_eq!(code(waiting.await), -32603);
-    assert_ne!(pid(&alice, &idle).await, before);
+    assert_ne!(mark(&alice, &idle).await, before);
     bob.cancel(&his);
     assert_eq!(spared.await.unwrap(), StopReason::Cancelled);
 }
@@ -105,12 +105,12 @@ async fn a_child_that_heeds_a_cancel_lives_and_one_that_does_not_is_replaced() {
     for (command, grace, lives) in [("hang", 60.0, true), ("deaf", 0.2, false)] {
         let rig = Rig::in_memory(|settings| settings.cancel_grace_s = grace).await;
         let (editor, session) = rig.chat("alice").await;
-        let before = pid(&editor, &session).await;
+        let before = mark(&editor, &session).await;
         let turn = editor.prompt(&session, command);
         editor.hears("hanging").await;
         editor.cancel(&session);
         assert_eq!(turn.await.unwrap(), StopReason::Cancelled);
-        assert_eq!(pid(&editor, &session).await == before, lives);
+        assert_eq!(mark(&editor, &session).await == before, lives);
         eventually(async || is_running(&before) == lives).await;
     }
 }
@@ -121,10 +121,10 @@ async fn a_child_that_falls_silent_fails_its_turn_and_is_told_to_stop() {
         let rig =
             Rig::in_memory(|it| (it.silence_timeout_s, it.cancel_grace_s) = (2.0, grace)).await;
         let (editor, session) = rig.chat("alice").await;
-        let before = pid(&editor, &session).await;
+        let before = mark(&editor, &session).await;
         assert_eq!(code(editor.prompt(&session, command).await), -32603);
         assert_eq!(editor.take_reply(), "hanging");
-        assert_eq!(pid(&editor, &session).await == before, lives);
+        assert_eq!(mark(&editor, &session).await == before, lives);
     }
 }
 
@@ -154,16 +154,21 @@ async fn a_child_that_never_opens_a_session_is_replaced() {
 
 #[tokio::test]
 async fn at_the_cap_only_an_idle_child_makes_room_and_none_outlives_the_server() {
-    let rig = Rig::in_memory(|settings| settings.max_processes = 1).await;
+    let rig =
+        Rig::in_memory(|settings| (settings.max_processes, settings.start_timeout_s) = (1, 3.0))
+            .await;
     let ((alice, hers), (bob, his)) = (rig.chat("alice").await, rig.chat("bob").await);
-    let first = pid(&alice, &hers).await;
+    let first = mark(&alice, &hers).await;
     let turn = alice.prompt(&hers, "ask");
     let question = alice.question().await;
-    assert_eq!(code(bob.prompt(&his, "hello").await), -32603);
+    assert!(bob.prompt(&his, "hello").await.unwrap_err().message.contains("max_processes"));
+    let waiting = bob.prompt(&his, "hello");
+    bob.settle().await;
     question.choose("allow_once");
     turn.await.unwrap();
+    waiting.await.unwrap();
 
-    let second = pid(&bob, &his).await;
+    let second = mark(&bob, &his).await;
     assert!(!is_running(&first) && is_running(&second));
     soon(rig.sessions.drain(Duration::ZERO)).await;
     assert!(!is_running(&second));
@@ -176,6 +181,7 @@ async fn a_check_says_what_to_set() {
         (&["--auth"], Some("api-key"), None),
         (&["--auth"], None, Some(r#"`auth_method` to one of ["api-key"]"#)),
         (&["--auth"], Some("browser"), Some("`auth_method`")),
+        (&["--broken-shell"], None, Some("It failed.")),
         (&["--mute"], None, Some("`start_timeout_s`")),
     ] {
         let work_root = TempDir::new().unwrap();

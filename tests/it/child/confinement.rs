@@ -1,8 +1,10 @@
 //! What a child is given, and what it can reach.
 
 use std::{
+    env,
     fs::{self, Permissions},
     os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
     process,
 };
 
@@ -39,6 +41,17 @@ async fn the_environment_holds_only_what_was_given() {
     });
     let mut shell = Shell::of(&program, "alice").await;
     let names = shell.ask(r"tr '\0' '\n' </proc/$$/environ | cut -d= -f1 | xargs").await;
+    // The server's own choice of certificates is passed on.
+    let trust = [
+        "CURL_CA_BUNDLE",
+        "GIT_SSL_CAINFO",
+        "NODE_EXTRA_CA_CERTS",
+        "PIP_CERT",
+        "REQUESTS_CA_BUNDLE",
+        "SSL_CERT_FILE",
+    ];
+    let is_trust = |name: &&str| env::var_os("SSL_CERT_FILE").is_some() && trust.contains(name);
+    let names = Vec::from_iter(names.split(' ').filter(|name| !is_trust(name))).join(" ");
     assert_eq!(names, "CARGO_PKG_NAME CARGO_PKG_VERSION HOME LANG PATH TMPDIR");
     assert_eq!(shell.ask("echo $CARGO_PKG_NAME $CARGO_PKG_VERSION").await, "partywall-tests set");
 }
@@ -53,13 +66,12 @@ async fn only_a_confined_child_is_kept_from_what_is_not_its_owners() {
         format!("cat {hers}"),
         format!("echo his >>{hers}"),
         format!("ln -sf {hers} link && cat link"),
-        format!("ls {here}/work"),
+        format!("ls {}", Path::new(&hers.to_string()).ancestors().nth(3).unwrap().display()),
         format!("cat {here}/partywall.toml"),
-        format!("touch {here}/outside"),
         format!("cat /proc/{server}/environ"),
         format!("cat /proc/{server}/cmdline"),
     ];
-    for sandbox in [Sandbox::Landlock, Sandbox::None] {
+    for sandbox in [Sandbox::Namespaces, Sandbox::Landlock, Sandbox::None] {
         let mut shell =
             Shell::of(&site.program(|settings| settings.sandbox = sandbox), "bob").await;
         for attempt in &attempts {
@@ -69,6 +81,8 @@ async fn only_a_confined_child_is_kept_from_what_is_not_its_owners() {
                 "{sandbox:?}: {attempt}"
             );
         }
+        shell.can(&format!("touch {here}/outside")).await;
+        assert_eq!(site.path("outside").exists(), sandbox == Sandbox::None);
         assert!(shell.can("cat /etc/passwd /proc/meminfo && head -c1 /dev/urandom").await);
     }
 }
@@ -76,12 +90,16 @@ async fn only_a_confined_child_is_kept_from_what_is_not_its_owners() {
 #[tokio::test]
 async fn lending_proc_lends_no_environment_and_no_capability() {
     let site = Site::new();
-    let program = site.program(|settings| settings.readable = vec!["/proc".into()]);
-    let mut shell = Shell::of(&program, "bob").await;
-    assert!(!shell.can(&format!("cat /proc/{}/environ", process::id())).await);
-    assert!(!shell.can("cat /proc/$PPID/environ").await);
-    let held = shell.ask("grep -E '^Cap(Prm|Eff)' /proc/self/status | cut -f2 | xargs").await;
-    assert_eq!(held, "0000000000000000 0000000000000000");
+    for sandbox in [Sandbox::Namespaces, Sandbox::Landlock] {
+        let program = site.program(|settings| {
+            (settings.readable, settings.sandbox) = (vec!["/proc".into()], sandbox)
+        });
+        let mut shell = Shell::of(&program, "bob").await;
+        assert!(!shell.can(&format!("cat /proc/{}/environ", process::id())).await);
+        assert!(!shell.can("cat /proc/$PPID/environ").await);
+        let held = shell.ask("grep -E '^Cap(Prm|Eff)' /proc/self/status | cut -f2 | xargs").await;
+        assert_eq!(held, "0000000000000000 0000000000000000");
+    }
 }
 
 #[tokio::test]
@@ -99,14 +117,25 @@ async fn an_installation_is_read_around_what_it_must_not_show() {
         (site.path("prefix/lib/link"), false),
         (store, false),
     ];
-    let program = site.program(|settings| {
-        settings.command = vec!["prefix/bin/agent".into()];
-        settings.readable = vec!["manuals".into()];
-    });
-    let mut shell = Shell::of(&program, "bob").await;
-    for (file, is_readable) in files {
-        assert_eq!(shell.can(&format!("cat {}", file.display())).await, is_readable, "{file:?}");
-        assert!(!shell.can(&format!("echo >>{}", file.display())).await, "{file:?}");
+    for sandbox in [Sandbox::Namespaces, Sandbox::Landlock] {
+        let program = site.program(|settings| {
+            settings.sandbox = sandbox;
+            settings.command = vec!["prefix/bin/agent".into()];
+            settings.readable = vec!["manuals".into()];
+        });
+        let mut shell = Shell::of(&program, "bob").await;
+        for (file, is_readable) in &files {
+            assert_eq!(
+                shell.can(&format!("cat {}", file.display())).await,
+                *is_readable,
+                "{file:?}"
+            );
+        }
+        for (file, _) in &files {
+            let before = fs::read(file).unwrap();
+            shell.can(&format!("echo >>{}", file.display())).await;
+            assert_eq!(fs::read(file).unwrap(), before, "{file:?}");
+        }
     }
 }
 
@@ -125,6 +154,19 @@ async fn only_the_local_user_of_her_own_process_chooses_a_folder() {
         let mut shell = Shell::from(program.start(&owner, Some(&project)).await.unwrap());
         assert_eq!(shell.can("test -e readme").await, is_free);
         assert_eq!(shell.can(&format!("cat {}/readme", project.display())).await, is_free);
+    }
+}
+
+#[tokio::test]
+async fn an_empty_folder_holds_nothing_of_anybodys_and_goes_with_its_child() {
+    let site = Site::new();
+    let program = site.program(|_| {});
+    assert!(Shell::from(program.start_shared().await.unwrap()).can("touch note ~/note").await);
+    for _ in 0..2 {
+        let mut shell = Shell::from(program.start_empty().await.unwrap());
+        assert_eq!(shell.ask("find . ~ -mindepth 1 | wc -l; touch note").await, "0");
+        shell.process.stop().await;
+        assert!(!shell.process.folder().exists());
     }
 }
 

@@ -1,17 +1,19 @@
 //! However a child ends, nothing that it started is left.
 
-use partywall_child::Error;
+use partywall_child::{Error, Sandbox};
 
 use super::{Shell, Site, is_running};
 use crate::support::{eventually, people::principal, soon};
 
 /// Makes the shell deaf to `SIGTERM`, with a helper in its group and one that has left it.
-async fn with_helpers(shell: &mut Shell) -> Vec<String> {
-    let start = "trap '' TERM; sleep 60 & one=$!; setsid sleep 60 & echo $$ $one $!";
-    let pids: Vec<_> = shell.ask(start).await.split(' ').map(String::from).collect();
-    assert!(pids.iter().all(|pid| is_running(pid)));
-    pids
+async fn with_helpers(shell: &mut Shell) -> [String; 2] {
+    let marks = [(); 2].map(|()| format!("60.{}", rand::random::<u64>()));
+    shell.send(&format!("trap '' TERM; sleep {} & setsid sleep {} &", marks[0], marks[1])).await;
+    eventually(async || marks.iter().all(|mark| is_running(mark))).await;
+    marks
 }
+
+const SANDBOXES: [Sandbox; 3] = [Sandbox::Namespaces, Sandbox::Landlock, Sandbox::None];
 
 #[tokio::test]
 async fn a_child_leads_its_group_and_may_end_by_itself_when_its_input_closes() {
@@ -25,14 +27,16 @@ async fn a_child_leads_its_group_and_may_end_by_itself_when_its_input_closes() {
 
 #[tokio::test]
 async fn shutting_down_ends_a_child_that_will_not_listen() {
-    let site = Site::new();
-    let program = site.program(|_| {});
-    let mut shell = Shell::of(&program, "alice").await;
-    let pids = with_helpers(&mut shell).await;
-    shell.ask("echo busy; sleep 60").await;
-    soon(program.shut_down()).await;
-    assert!(!pids.iter().any(|pid| is_running(pid)));
-    assert!(matches!(program.start_shared().await, Err(Error::Closed)));
+    for sandbox in SANDBOXES {
+        let site = Site::new();
+        let program = site.program(|settings| settings.sandbox = sandbox);
+        let mut shell = Shell::of(&program, "alice").await;
+        let marks = with_helpers(&mut shell).await;
+        shell.ask("echo busy; sleep 60").await;
+        soon(program.shut_down()).await;
+        assert!(!marks.iter().any(|mark| is_running(mark)), "{sandbox:?}");
+        assert!(matches!(program.start_shared().await, Err(Error::Closed)));
+    }
 }
 
 #[tokio::test]
@@ -41,10 +45,10 @@ async fn a_crash_ends_its_helpers_and_its_output_and_hides_lent_keys() {
     let program =
         site.program(|settings| _ = settings.env.insert("KEY".into(), "sk-5150-5150".into()));
     let mut shell = Shell::of(&program, "alice").await;
-    let pids = with_helpers(&mut shell).await;
+    let marks = with_helpers(&mut shell).await;
     shell.send("head -c 1000000 /dev/zero >&2; echo >&2; echo bad key $KEY >&2; exit 3").await;
     assert_eq!(soon(shell.lines.next_line()).await.unwrap(), None);
-    assert!(!pids.iter().any(|pid| is_running(pid)));
+    assert!(!marks.iter().any(|mark| is_running(mark)));
     let exit = shell.process.ended().await.to_string();
     assert_eq!(exit, r#"the child ended (exit status: 3), saying "bad key (hidden)""#);
     assert!(!shell.process.is_alive());
@@ -55,13 +59,16 @@ async fn a_crash_ends_its_helpers_and_its_output_and_hides_lent_keys() {
 fn a_child_does_not_outlive_the_server() {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let site = Site::new();
-    let (_shell, pids) = runtime().block_on(async {
-        let mut shell = Shell::of(&site.program(|_| {}), "alice").await;
-        let pids = with_helpers(&mut shell).await;
-        shell.ask("echo busy; sleep 60").await;
-        (shell, pids)
-    });
-    runtime().block_on(eventually(async || !pids.iter().any(|pid| is_running(pid))));
+    for sandbox in SANDBOXES {
+        let (_shell, marks) = runtime().block_on(async {
+            let mut shell =
+                Shell::of(&site.program(|settings| settings.sandbox = sandbox), "alice").await;
+            let marks = with_helpers(&mut shell).await;
+            shell.ask("echo busy; sleep 60").await;
+            (shell, marks)
+        });
+        runtime().block_on(eventually(async || !marks.iter().any(|mark| is_running(mark))));
+    }
 }
 
 #[tokio::test]

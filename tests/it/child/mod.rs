@@ -1,10 +1,10 @@
-//! Child processes: real shells, under the real launcher and the kernel's Landlock.
+//! Child processes: real shells, under the real launcher and the kernel's confinement.
 
 mod confinement;
 mod lifetime;
 mod pool;
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, process::Command, sync::LazyLock};
 
 use partywall_child::{Child, Host, Process, Program, Settings};
 use tempfile::TempDir;
@@ -16,6 +16,13 @@ use tokio::{
 use crate::support::{people::principal, soon};
 
 pub(crate) fn host() -> Host {
+    static HAS_NAMESPACES: LazyLock<bool> = LazyLock::new(|| {
+        Command::new("unshare").args(["-Urnmpf", "true"]).status().is_ok_and(|it| it.success())
+    });
+    assert!(
+        *HAS_NAMESPACES,
+        "this test did not run: it needs user namespaces; see docs/sandbox.md"
+    );
     Host::new(env!("CARGO_BIN_EXE_launcher"), [""; 0])
 }
 
@@ -93,7 +100,16 @@ impl Shell {
     }
 }
 
-/// A zombie counts as gone: in a container nothing may be there to collect it.
-pub(crate) fn is_running(pid: &str) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+/// Whether any process has `mark` in its name or its command line. A child's own process ids mean
+/// nothing out here.
+pub(crate) fn is_running(mark: &str) -> bool {
+    fs::read_dir("/proc").unwrap().flatten().any(|process| {
+        let read = |file| {
+            String::from_utf8_lossy(&fs::read(process.path().join(file)).unwrap_or_default())
+                .into_owned()
+        };
+        // A zombie has no command line.
+        let line = read("cmdline");
+        !line.is_empty() && (line + &read("comm")).contains(mark)
+    })
 }

@@ -117,13 +117,13 @@ async fn each_owner_has_her_own_process_and_folder_until_shutdown() {
         turn(&sessions, who, context).await;
         let result = rig.results().remove(0);
         places.extend(
-            result.split_once(' ').map(|(pid, folder)| (pid.to_owned(), folder.to_owned())),
+            result.split_once(' ').map(|(mark, folder)| (mark.to_owned(), folder.to_owned())),
         );
     }
     assert!(places[0] == places[2] && places[0].0 != places[1].0 && places[0].1 != places[1].1);
-    assert!(places.iter().all(|(pid, _)| is_running(pid)));
+    assert!(places.iter().all(|(mark, _)| is_running(mark)));
     sessions.drain(Duration::ZERO).await;
-    assert!(!places.iter().any(|(pid, _)| is_running(pid)));
+    assert!(!places.iter().any(|(mark, _)| is_running(mark)));
 }
 
 #[tokio::test]
@@ -138,4 +138,36 @@ async fn a_process_that_crashes_or_freezes_is_replaced() {
     let [frozen, fresh] = [1, 3].map(|n| results[n].split_once(' ').unwrap());
     assert!(is_running(fresh.0) && frozen.1 == fresh.1);
     eventually(async || !is_running(frozen.0)).await;
+}
+
+#[tokio::test]
+async fn a_turn_that_calls_nothing_starts_nothing_and_sees_no_tool_of_anothers_folder() {
+    let work_root = TempDir::new().unwrap();
+    let script = turns(&["where"]).into_iter().chain([OpenAi.saying("ok"), OpenAi.saying("ok")]);
+    let rig = Rig::new(OpenAi, script.collect(), on_stdio(&work_root)).await;
+    let sessions = rig.sessions();
+    turn(&sessions, "alice", "a").await;
+    for (who, is_offered) in [("alice", true), ("bob", false)] {
+        turn(&sessions, who, who).await;
+        assert_eq!(
+            rig.script.asked().pop().unwrap().body["tools"].to_string().contains("again"),
+            is_offered,
+            "{who}"
+        );
+    }
+    assert_eq!(work_root.path().read_dir().unwrap().count(), 1, "only she has a folder");
+}
+
+#[tokio::test]
+async fn a_model_is_told_which_limit_stopped_its_tool() {
+    let work_root = TempDir::new().unwrap();
+    let mut extra = on_stdio(&work_root);
+    extra["tools"]["shell"]["memory_mb"] = 50.into();
+    extra["tools"]["shell"]["call_timeout_s"] = 20.into();
+    let rig = Rig::new(OpenAi, turns(&["hoard"]), extra).await;
+    turn(&rig.sessions(), "alice", "a").await;
+    assert_begin(
+        &rig.results(),
+        &["The tool was stopped: it used too much memory (memory_mb = 50)"],
+    );
 }

@@ -1,24 +1,11 @@
 //! Keeps callers from aiming the server at addresses that only it can reach.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::{Arc, LazyLock},
-};
+use std::{net::SocketAddr, sync::Arc};
 
-use ipnet::IpNet;
 use partywall_a2a_wire::Malformed;
+use partywall_core::address::is_public;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
-
-/// The special-purpose blocks that are not globally reachable, and multicast. IPv6 is public only
-/// inside `2000::/3`, which leaves out the forms that embed an IPv4 address, apart from the two here.
-static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
-    let blocks = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 \
-                  192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 \
-                  198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 \
-                  ::/3 4000::/2 8000::/1 2001::/23 2002::/16 2001:db8::/32 3fff::/20";
-    blocks.split(' ').filter_map(|block| block.parse().ok()).collect()
-});
 
 #[derive(Clone)]
 pub(crate) struct Guard {
@@ -75,10 +62,6 @@ impl Resolve for Guard {
     }
 }
 
-fn is_public(address: IpAddr) -> bool {
-    !NOT_PUBLIC.iter().any(|block| block.contains(&address))
-}
-
 fn canonical(host: &str) -> String {
     host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
 }
@@ -90,7 +73,6 @@ mod tests {
 
     #[test]
     fn every_spelling_of_an_inner_address_is_refused_at_once() {
-        assert_eq!(NOT_PUBLIC.len(), 21, "a block did not parse");
         let guard = Guard::new([]);
         for host in [
             "127.0.0.1",

@@ -3,6 +3,7 @@
 //! Messages are handled one at a time, so they take effect in the order they came. Only following
 //! a prompt, once its task is stored, goes on beside that.
 
+mod controls;
 mod handshake;
 mod prompts;
 mod sessions;
@@ -11,7 +12,7 @@ use std::{collections::HashMap, future::pending, io, pin::pin, time::Duration};
 
 use handshake::SignIn;
 use partywall_acp_wire::{Call, Id, Line, Payload, Peer, schema::Error};
-use partywall_core::agent::Profile;
+use partywall_core::agent::{Controls, Profile};
 use prompts::Prompts;
 use serde_json::Value;
 use sessions::Attachment;
@@ -49,6 +50,8 @@ pub(crate) struct Connection {
     sign_in: SignIn,
     attached: HashMap<String, Attachment>,
     prompts: Prompts,
+    /// What the client is to hear of a session, once it has the answer that it waits for.
+    untold: Option<(String, Controls)>,
 }
 
 impl Connection {
@@ -65,6 +68,7 @@ impl Connection {
             initialized: false,
             attached: HashMap::new(),
             prompts: Prompts::default(),
+            untold: None,
             peer,
         })
     }
@@ -138,6 +142,7 @@ impl Connection {
             Ok(Some(Call { id: Some(id), method, params })) => {
                 if let Some(outcome) = self.request(&id, &method, params).await.transpose() {
                     self.peer.respond(&id, outcome).await;
+                    self.tell_controls().await;
                 }
             }
             // A notification gets no answer, however wrong it is.
@@ -162,6 +167,8 @@ impl Connection {
             "session/new" => self.new_session(&params).await,
             "session/load" => self.load_session(&params).await,
             "session/prompt" => return self.prompt(id, params).await.map(|()| None),
+            "session/set_mode" => self.set_mode(&params).await,
+            "session/set_config_option" => self.set_option(&params).await,
             "session/list" if managed => self.list_sessions(&params).await,
             "session/resume" if managed => self.resume_session(&params).await,
             "session/close" if managed => self.close_session(&params).await,

@@ -2,7 +2,7 @@
 
 use partywall_acp_wire::{
     Payload, is_absolute,
-    schema::{Error, ListSessionsResponse, NewSessionResponse, SessionInfo},
+    schema::{Error, ListSessionsResponse, SessionInfo},
 };
 use partywall_core::{agent::Workspace, session::Session, sessions::Caller, store::SessionQuery};
 use serde::Deserialize;
@@ -49,9 +49,10 @@ impl Connection {
         let project = project(params)?;
         self.require_room()?;
         let session = caller.open_session(&project.cwd).await.map_err(fault::from_service)?;
-        let answer = NewSessionResponse::new(session.context_id.clone());
+        let mut answer = self.offer(&caller, &session).await?;
+        answer.insert("sessionId".into(), session.context_id.clone().into());
         self.attach(session, project);
-        Ok(json!(answer))
+        Ok(answer.into())
     }
 
     pub(super) async fn load_session(&mut self, params: &Payload) -> Result<Value, Error> {
@@ -62,14 +63,16 @@ impl Connection {
         {
             Narrator::new(self.peer.clone(), &session.context_id).replay(&exchange).await;
         }
+        let answer = self.offer(&caller, &session).await?;
         self.attach(session, project);
-        Ok(json!({}))
+        Ok(answer.into())
     }
 
     pub(super) async fn resume_session(&mut self, params: &Payload) -> Result<Value, Error> {
-        let (_, session, project) = self.find(params).await?;
+        let (caller, session, project) = self.find(params).await?;
+        let answer = self.offer(&caller, &session).await?;
         self.attach(session, project);
-        Ok(json!({}))
+        Ok(answer.into())
     }
 
     pub(super) async fn list_sessions(&self, params: &Payload) -> Result<Value, Error> {

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use rmcp::model::Tool;
 use serde_json::{Value, json};
 
-use super::server::{Leased, Listing};
 use crate::conversation::{Target, tokens_in};
 
 const MAX_NAME_CHARS: usize = 64;
@@ -20,15 +19,12 @@ pub(crate) struct Offer {
 
 pub(crate) struct Catalog {
     offers: Vec<Offer>,
-    /// The servers count as busy until the turn ends or waits.
-    _leases: Vec<Leased>,
 }
 
 impl Catalog {
     /// A tool keeps its own name, unless two servers share it: then each is `server__tool`.
-    pub(super) fn new(listings: Vec<(String, Listing)>) -> Self {
-        let tools =
-            || listings.iter().flat_map(|(server, l)| l.tools.iter().map(move |t| (server, t)));
+    pub(super) fn new(listings: Vec<(String, Vec<Tool>)>) -> Self {
+        let tools = || listings.iter().flat_map(|(server, l)| l.iter().map(move |t| (server, t)));
         let mut uses = HashMap::<_, usize>::new();
         tools().for_each(|(_, tool)| *uses.entry(&tool.name).or_default() += 1);
         let mut taken = HashSet::new();
@@ -43,8 +39,7 @@ impl Catalog {
                 target: Target { server: server.clone(), tool: own },
             }
         };
-        let offers = tools().map(offer).collect();
-        Self { offers, _leases: listings.into_iter().map(|(_, listing)| listing.lease).collect() }
+        Self { offers: tools().map(offer).collect() }
     }
 
     pub(crate) fn offers(&self) -> &[Offer] {

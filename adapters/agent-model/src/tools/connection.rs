@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use partywall_child::{Pooled, Process};
+use partywall_child::{Exceeded, Pooled, Process};
 use rmcp::{
     RoleClient, ServiceError,
     model::{CallToolRequestParams, CallToolResult, ClientConfig, Tool},
@@ -18,7 +18,7 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) type Client = RunningService<RoleClient, ClientConfig>;
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     client: Client,
     process: Option<Process>,
     /// A request went unanswered, so the server may be stuck or gone.
@@ -64,6 +64,11 @@ impl Connection {
             self.is_condemned.store(true, Relaxed);
         }
         self.is_alive()
+    }
+
+    /// The limit for which its process was stopped, if that is why a call was lost.
+    pub(super) async fn exceeded(&self) -> Option<Exceeded> {
+        timeout(PROBE_PATIENCE, self.process.as_ref()?.ended()).await.ok()?.exceeded()
     }
 
     async fn watched<T>(

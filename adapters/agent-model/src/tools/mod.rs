@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 pub(crate) use catalog::{Catalog, Offer, fit_name};
 use futures_util::future::{join_all, try_join_all};
 use partywall_core::{BoxError, Incident, agent::Turn, identity::Principal};
+pub(crate) use server::Leased;
 use server::Server;
 pub use settings::ToolServer;
 
@@ -59,9 +60,14 @@ impl Tools {
     }
 
     /// Runs the call once. Either way, the text is for the model and the caller to read.
-    pub(crate) async fn call(&self, owner: &Principal, call: &Call) -> Result<String, String> {
+    pub(crate) async fn call(
+        &self,
+        owner: &Principal,
+        call: &Call,
+        used: &mut Vec<Leased>,
+    ) -> Result<String, String> {
         let (server, tool) = self.server_of(call).ok_or("This tool is no longer offered.")?;
-        server.call(owner, tool, call.arguments()).await
+        server.call(owner, tool, call.arguments(), used).await
     }
 
     pub(crate) async fn shut_down(&self) {

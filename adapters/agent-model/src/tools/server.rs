@@ -3,36 +3,36 @@
 use std::time::Duration;
 
 use glob::Pattern;
-use partywall_child::{Lease, Pool};
+use partywall_child::{Bounds, Lease, Pool, Pooled};
 use partywall_core::{BoxError, Incident, identity::Principal};
 use rmcp::{
     ServiceError,
     model::{CallToolRequestParams, Tool},
 };
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::{sync::OnceCell, time::timeout};
 
-use super::{ToolServer, connection::Connection, outcome, transport::Transport};
+use super::{
+    ToolServer,
+    connection::Connection,
+    outcome,
+    transport::{Transport, User},
+};
 use crate::{InvalidSetting, Settings};
 
 const DEFAULT_MAX_PROCESSES: usize = 16;
 const MAX_HTTP_CONNECTIONS: usize = 1024;
-const TOO_SLOW: &str = "it did not answer within start_timeout_s";
 const TIMED_OUT: &str = "The tool did not answer in time. It may still have taken effect.";
 const NOT_REACHED: &str = "The tool could not be reached, so it was not run.";
 const LOST: &str = "The tool failed without an answer. It may still have taken effect.";
 
-/// `None` is the key of a shared connection, and of a check's.
-pub(super) type Leased = Lease<Connection, Option<Principal>>;
-
-pub(super) struct Listing {
-    pub(super) tools: Vec<Tool>,
-    pub(super) lease: Leased,
-}
+pub(crate) type Leased = Lease<Connection, User>;
 
 pub(super) struct Server {
     transport: Transport,
-    connections: Pool<Connection, Option<Principal>>,
+    connections: Pool<Connection, User>,
+    /// What a command offers in an empty folder, for the owners who have no process of it.
+    common_tools: OnceCell<Vec<Tool>>,
     allow: Vec<Pattern>,
     is_shared: bool,
     pub(super) is_optional: bool,
@@ -51,16 +51,19 @@ impl Server {
         let pattern = |glob: &String| {
             Pattern::new(glob).map_err(|error| InvalidSetting::new("allow", glob, error.msg))
         };
+        let bounds = Bounds {
+            capacity: InvalidSetting::positive("max_processes", capacity)?,
+            idle: InvalidSetting::seconds("idle_timeout_s", table.idle_timeout_s)?,
+            wait: InvalidSetting::seconds("start_timeout_s", table.start_timeout_s)?,
+        };
         Ok(Self {
             transport,
-            connections: Pool::new(
-                InvalidSetting::positive("max_processes", capacity)?,
-                InvalidSetting::seconds("idle_timeout_s", table.idle_timeout_s)?,
-            ),
+            connections: Pool::new(bounds),
+            common_tools: OnceCell::new(),
             allow: table.allow.iter().map(pattern).collect::<Result<_, _>>()?,
             is_shared: table.shared,
             is_optional: table.optional,
-            start_timeout: InvalidSetting::seconds("start_timeout_s", table.start_timeout_s)?,
+            start_timeout: bounds.wait,
             call_timeout: InvalidSetting::seconds("call_timeout_s", table.call_timeout_s)?,
             max_result_bytes: InvalidSetting::positive("max_result_bytes", table.max_result_bytes)?,
         })
@@ -70,30 +73,48 @@ impl Server {
         self.allow.iter().any(|pattern| pattern.matches(tool))
     }
 
-    pub(super) async fn list(&self, owner: Option<&Principal>) -> Result<Listing, BoxError> {
-        let listing = async {
-            let lease = self.lease(owner).await?;
-            if let Ok(tools) = lease.list().await {
-                return Ok(Listing { tools, lease });
-            }
+    /// What it offers `owner`, or with none, a check. This starts no process of hers.
+    pub(super) async fn list(&self, owner: Option<&Principal>) -> Result<Vec<Tool>, BoxError> {
+        let user = owner.map_or(User::Nobody, |owner| self.user(owner));
+        if matches!(self.transport, Transport::Http(_)) || user == User::Everybody {
             // The server may have restarted since the connection was last used.
-            let lease = self.lease(owner).await?;
-            let tools = lease.list().await.map_err(|e| self.transport.fit_for_log(e.into()))?;
-            Ok(Listing { tools, lease })
-        };
-        timeout(self.start_timeout, listing).await.map_err(|_| TOO_SLOW)?
+            return match self.list_on(&*self.lease(&user).await?).await {
+                Err(error) if !error.is::<TooSlow>() => {
+                    self.list_on(&*self.lease(&user).await?).await
+                }
+                listed => listed,
+            };
+        }
+        if let Some(own) = self.connections.lease_running(&user)
+            && own.is_sound().await
+            && let Ok(tools) = self.list_on(&own).await
+        {
+            return Ok(tools);
+        }
+        let common = self.common_tools.get_or_try_init(async || {
+            let lease = self.lease(&User::Nobody).await?;
+            let tools = self.list_on(&lease).await;
+            lease.stop().await;
+            tools
+        });
+        common.await.cloned()
     }
 
     /// Sends the call at most once. What the tool itself says is passed on; any other cause may
     /// name the server's insides, and goes to the log.
+    /// Its connection is added to `used`.
     pub(super) async fn call(
         &self,
         owner: &Principal,
         tool: &str,
         arguments: Value,
+        used: &mut Vec<Leased>,
     ) -> Result<String, String> {
-        let lease = timeout(self.start_timeout, self.lease(Some(owner))).await;
-        let lease = lease.unwrap_or(Err(TOO_SLOW.into())).map_err(|e| failure(NOT_REACHED, &e))?;
+        let lease = self.lease(&self.user(owner)).await.map_err(|e| failure(NOT_REACHED, &e))?;
+        let lease = {
+            used.push(lease);
+            &used[used.len() - 1]
+        };
         let mut call = CallToolRequestParams::new(tool.to_owned());
         call.arguments = serde_json::from_value(arguments).ok();
         match timeout(self.call_timeout, lease.call(call)).await {
@@ -101,7 +122,12 @@ impl Server {
             Ok(Err(ServiceError::McpError(error))) => {
                 Err(outcome::cut(error.message.into_owned(), self.max_result_bytes))
             }
-            Ok(Err(error)) => Err(failure(LOST, &self.transport.fit_for_log(error.into()))),
+            Ok(Err(error)) => Err(match lease.exceeded().await {
+                Some(exceeded) => {
+                    format!("The tool was stopped: {exceeded}. It may still have taken effect.")
+                }
+                None => failure(LOST, &self.transport.fit_for_log(error.into())),
+            }),
             Err(_) => Err(failure(TIMED_OUT, &format!("{tool} passed call_timeout_s").into())),
         }
     }
@@ -111,14 +137,28 @@ impl Server {
         self.transport.shut_down().await;
     }
 
-    async fn lease(&self, owner: Option<&Principal>) -> Result<Leased, BoxError> {
-        let owner = owner.filter(|_| !self.is_shared);
-        let key = owner.cloned();
-        let lease = || self.connections.lease(&key, Box::pin(self.transport.connect(owner)));
+    fn user(&self, owner: &Principal) -> User {
+        if self.is_shared { User::Everybody } else { User::Owner(owner.clone()) }
+    }
+
+    async fn list_on(&self, connection: &Connection) -> Result<Vec<Tool>, BoxError> {
+        let listed = timeout(self.start_timeout, connection.list()).await.map_err(|_| TooSlow)?;
+        listed.map_err(|error| self.transport.fit_for_log(error.into()))
+    }
+
+    async fn lease(&self, user: &User) -> Result<Leased, BoxError> {
+        let connect = async || {
+            timeout(self.start_timeout, self.transport.connect(user)).await.map_err(|_| TooSlow)?
+        };
+        let lease = || self.connections.lease(user, Box::pin(connect()));
         let first = lease().await?;
         if first.is_sound().await { Ok(first) } else { lease().await }
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("it did not answer within start_timeout_s")]
+struct TooSlow;
 
 fn failure(text: &str, cause: &BoxError) -> String {
     format!("{text} {}", Incident::report("a tool call failed", &**cause))

@@ -2,7 +2,7 @@
 
 use std::{error::Error, iter::successors, time::Duration};
 
-use partywall_child::{Child, Program};
+use partywall_child::{Child, Key, Program};
 use partywall_core::{BoxError, identity::Principal};
 use partywall_remote::{
     LazyClient,
@@ -30,6 +30,25 @@ pub(super) enum Transport {
     Http(Box<Remote>),
 }
 
+/// Whose a connection is.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum User {
+    Owner(Principal),
+    /// That of a server which is `shared`.
+    Everybody,
+    /// One that only lists tools, in an empty folder.
+    Nobody,
+}
+
+impl Key for User {
+    fn queues_as(&self) -> Self {
+        match self {
+            Self::Owner(owner) => Self::Owner(owner.queues_as()),
+            other => other.clone(),
+        }
+    }
+}
+
 pub(super) struct Remote {
     client: LazyClient,
     url: Url,
@@ -50,11 +69,11 @@ impl Transport {
     }
 
     /// Tries `initialize` first, since some older servers die of a request that they do not know.
-    pub(super) async fn connect(&self, owner: Option<&Principal>) -> Result<Connection, BoxError> {
-        let connected = match self.open(owner, ClientLifecycleMode::Initialize).await {
+    pub(super) async fn connect(&self, user: &User) -> Result<Connection, BoxError> {
+        let connected = match self.open(user, ClientLifecycleMode::Initialize).await {
             Err(refusal) if refusal.is::<ClientInitializeError>() => {
                 let preferred_versions = vec![ProtocolVersion::LATEST];
-                let newer = self.open(owner, ClientLifecycleMode::Discover { preferred_versions });
+                let newer = self.open(user, ClientLifecycleMode::Discover { preferred_versions });
                 newer.await.map_err(|_| refusal)
             }
             outcome => outcome,
@@ -77,19 +96,16 @@ impl Transport {
         }
     }
 
-    async fn open(
-        &self,
-        owner: Option<&Principal>,
-        mode: ClientLifecycleMode,
-    ) -> Result<Connection, BoxError> {
+    async fn open(&self, user: &User, mode: ClientLifecycleMode) -> Result<Connection, BoxError> {
         let us = Implementation::new("partywall", env!("CARGO_PKG_VERSION"));
         let us = ClientConfig::new(ClientCapabilities::default(), us)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-        let Child { stdin, stdout, process, .. } = match (self, owner) {
-            (Self::Stdio(program), Some(owner)) => program.start(owner, None).await?,
-            (Self::Stdio(program), None) => program.start_shared().await?,
+        let Child { stdin, stdout, process, .. } = match (self, user) {
+            (Self::Stdio(program), User::Owner(owner)) => program.start(owner, None).await?,
+            (Self::Stdio(program), User::Everybody) => program.start_shared().await?,
+            (Self::Stdio(program), User::Nobody) => program.start_empty().await?,
             (Self::Http(remote), _) => {
-                let client = us.serve_with_lifecycle(remote.transport(owner).await?, mode).await?;
+                let client = us.serve_with_lifecycle(remote.transport(user).await?, mode).await?;
                 return Ok(Connection::new(client, None));
             }
         };
@@ -113,12 +129,8 @@ fn program(
         let reason = "a command needs a launcher: call Settings::hosted";
         return Err(InvalidSetting::new("command", command, reason));
     };
-    let mut settings = partywall_child::Settings::new(command);
-    settings.env.clone_from(&table.env);
-    settings.pass_env.clone_from(&table.pass_env);
-    settings.readable.clone_from(&table.readable);
-    settings.sandbox = table.sandbox.unwrap_or_default();
-    settings.work_root = table.work_root.clone().or(agent.work_root.clone());
+    let mut settings = table.for_child(command.to_vec());
+    settings.work_root = settings.work_root.or(agent.work_root.clone());
     Program::new(host, name, settings)
 }
 
@@ -143,12 +155,16 @@ impl Remote {
 
     async fn transport(
         &self,
-        owner: Option<&Principal>,
+        user: &User,
     ) -> Result<StreamableHttpClientTransport<reqwest::Client>, BoxError> {
         let mut headers = self.headers.clone();
         if self.names_owner {
             // A check is run by whoever runs the process.
-            name_principal(&mut headers, &owner.cloned().unwrap_or_else(Principal::local));
+            let local = Principal::local();
+            name_principal(
+                &mut headers,
+                if let User::Owner(owner) = user { owner } else { &local },
+            );
         }
         let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone()));
         let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())

@@ -19,6 +19,7 @@
 //! ```
 #![doc(hidden)]
 
+pub mod calls;
 pub mod content;
 mod lines;
 mod message;

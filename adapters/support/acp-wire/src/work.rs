@@ -1,18 +1,19 @@
 //! Tool calls, plans, permission options and stop reasons, to the core's terms and back.
 
 use partywall_core::{
-    agent::{Ending, PlanStep, Progress, ToolCall},
+    agent::{ContextUse, Cost, Ending, PlanStep, Progress, ToolCall},
     task::{Choice, StopReason},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
+    calls::{fenced, unified},
     content::present,
     is_absolute,
     schema::{
         self, PermissionOption, PermissionOptionKind as Kind, Plan, PlanEntry, PlanEntryPriority,
-        PlanEntryStatus, ToolCallContent, ToolCallStatus, ToolCallUpdateFields,
+        PlanEntryStatus, ToolCallContent, ToolCallStatus, ToolCallUpdateFields, UsageUpdate,
     },
 };
 
@@ -44,11 +45,14 @@ pub fn show_call(call: &ToolCall) -> schema::ToolCall {
     (shown.kind, shown.name) = (detail(call, "kind"), detail(call, "name"));
     (shown.content, shown.locations) = (detail(call, "content"), detail(call, "locations"));
     shown.locations.retain(|location| absolute(&location.path));
-    shown.content.retain(|content| match content {
-        ToolCallContent::Content(_) => true,
-        ToolCallContent::Diff(diff) => absolute(&diff.path),
-        _ => false,
-    });
+    let for_editor = |content| match content {
+        ToolCallContent::Diff(diff) if !absolute(&diff.path) => {
+            Some(fenced(&unified(&diff)).into())
+        }
+        ToolCallContent::Content(_) | ToolCallContent::Diff(_) => Some(content),
+        _ => None,
+    };
+    shown.content = shown.content.into_iter().filter_map(for_editor).collect();
     if let (Some(Value::String(text)), true) = (&call.result, shown.content.is_empty()) {
         shown.content.push(text.clone().into());
     }
@@ -60,7 +64,7 @@ pub fn show_call(call: &ToolCall) -> schema::ToolCall {
     })
 }
 
-fn detail<T: DeserializeOwned + Default>(call: &ToolCall, name: &str) -> T {
+pub(crate) fn detail<T: DeserializeOwned + Default>(call: &ToolCall, name: &str) -> T {
     call.details.get(name).and_then(|value| T::deserialize(value).ok()).unwrap_or_default()
 }
 
@@ -91,6 +95,19 @@ pub fn show_plan(steps: &[PlanStep]) -> Plan {
         PlanEntry::new(step.text.clone(), priority.unwrap_or(PlanEntryPriority::Medium), status)
     };
     Plan::new(steps.iter().map(entry).collect())
+}
+
+/// How full an agent says that its context is.
+pub fn to_context_use(usage: UsageUpdate) -> ContextUse {
+    let mut context = ContextUse::new(usage.used, usage.size);
+    context.cost = usage.cost.map(|cost| Cost::new(cost.amount, cost.currency));
+    context
+}
+
+/// The same, as an editor is shown it.
+pub fn show_context_use(context: &ContextUse) -> UsageUpdate {
+    let cost = context.cost.as_ref().map(|cost| schema::Cost::new(cost.amount, &cost.currency));
+    UsageUpdate::new(context.used, context.size).cost(cost)
 }
 
 /// The choice that an agent's option stands for, if it is of a kind that is known.
@@ -158,9 +175,12 @@ mod tests {
         });
         update_call(&mut call, from(begun));
         update_call(&mut call, from(json!({"status": "completed", "rawOutput": "done"})));
+        let text =
+            "```\n--- /dev/null\n+++ a\n@@ -0,0 +1 @@\n+b\n\\ No newline at end of file\n```";
+        let in_words = json!({"type": "content", "content": {"type": "text", "text": text}});
         let shown = json!({
             "toolCallId": "1", "title": "Edit", "kind": "edit", "status": "completed",
-            "content": [diff("/a")], "locations": [{"path": "/a"}],
+            "content": [diff("/a"), in_words], "locations": [{"path": "/a"}],
             "rawInput": {"n": 1}, "rawOutput": "done",
         });
         assert_eq!(json!(show_call(&call)), shown);

@@ -12,28 +12,62 @@ use std::{
 
 use partywall_core::identity::Principal;
 use sha2::{Digest, Sha256};
+use tempfile::TempDir;
 
 const PRIVATE: u32 = 0o700;
+
+/// Whose folders a child gets.
+#[derive(Clone)]
+pub(crate) enum Whose {
+    Owner(Principal),
+    /// Those that all owners share.
+    Everybodys,
+    /// New ones, which go when the child does.
+    Nobodys,
+}
 
 /// What one child may write in. It cannot write in their parent, so it cannot swap one for a link.
 pub(crate) struct Folders {
     pub(crate) work: PathBuf,
     pub(crate) home: PathBuf,
     pub(crate) tmp: PathBuf,
+    temporary: Option<TempDir>,
 }
 
 impl Folders {
-    /// Makes those of `owner`, or with no owner those that everybody shares.
-    pub(crate) fn make(root: &Path, name: &str, owner: Option<&Principal>) -> io::Result<Self> {
-        let base = match owner {
-            Some(owner) => of_person(root, owner).join(hash(&format!("{}\0{name}", owner.key()))),
-            None => root.join("shared").join(hash(name)),
+    pub(crate) fn make(root: &Path, name: &str, whose: &Whose) -> io::Result<Self> {
+        let make = |folder: &Path| DirBuilder::new().recursive(true).mode(PRIVATE).create(folder);
+        let mut temporary = None;
+        let base = match whose {
+            Whose::Owner(owner) => {
+                of_person(root, owner).join(hash(&format!("{}\0{name}", owner.key())))
+            }
+            Whose::Everybodys => root.join("shared").join(hash(name)),
+            Whose::Nobodys => {
+                make(root)?;
+                temporary.insert(TempDir::with_prefix_in("empty-", root)?).path().to_owned()
+            }
         };
         let [work, home, tmp] = ["work", "home", "tmp"].map(|name| base.join(name));
-        for folder in [&work, &home, &tmp] {
-            DirBuilder::new().recursive(true).mode(PRIVATE).create(folder)?;
+        [&work, &home, &tmp].into_iter().try_for_each(|folder| make(folder))?;
+        Ok(Self { work, home, tmp, temporary })
+    }
+
+    pub(crate) fn all(&self) -> Vec<PathBuf> {
+        vec![self.work.clone(), self.home.clone(), self.tmp.clone()]
+    }
+
+    /// A digest that differs for each `text`, and for each owner.
+    pub(crate) fn digest_with(&self, text: &str) -> String {
+        hash(&format!("{}\0{text}", self.work.display()))
+    }
+}
+
+impl Drop for Folders {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.temporary.take().map(|folder| remove(&folder.keep())) {
+            tracing::warn!(%error, "a child's temporary folder could not be removed");
         }
-        Ok(Self { work, home, tmp })
     }
 }
 
@@ -51,18 +85,22 @@ pub enum Erasure {
 
 /// Removes the folders of a person and of all her actors.
 pub(crate) fn erase(root: &Path, person: &Principal) -> io::Result<Erasure> {
-    let folder = of_person(root, person);
-    match fs::remove_dir_all(&folder) {
+    match remove(&of_person(root, person)) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            return Ok(if root.is_dir() { Erasure::NothingOfHers } else { Erasure::NoWorkRoot });
+            Ok(if root.is_dir() { Erasure::NothingOfHers } else { Erasure::NoWorkRoot })
         }
+        outcome => outcome.map(|()| Erasure::Removed),
+    }
+}
+
+fn remove(folder: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(folder) {
         // Some tools, such as Go's, leave folders that cannot be written in.
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            unlock(&folder).and_then(|()| fs::remove_dir_all(&folder))?;
+            unlock(folder).and_then(|()| fs::remove_dir_all(folder))
         }
-        outcome => outcome?,
+        outcome => outcome,
     }
-    Ok(Erasure::Removed)
 }
 
 fn unlock(top: &Path) -> io::Result<()> {

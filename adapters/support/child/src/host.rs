@@ -1,19 +1,22 @@
 //! What all the children of one server have in common.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     env,
     ffi::OsString,
-    io,
+    fmt, io,
     path::{self, Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
 use partywall_core::{agent::InvalidSetting, identity::Principal, lock::lock};
+use partywall_egress::Egress;
 use tokio::{process::Command, task::spawn_blocking};
 
 use crate::{
-    Erasure, folders,
+    Erasure,
+    coverage::Coverage,
+    folders,
     paths::{overlap, real},
 };
 
@@ -21,13 +24,15 @@ use crate::{
 ///
 /// Make all the agents of a server with one host or its clones: that is how
 /// each one's folders are kept from the others' children.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Host {
     launcher: PathBuf,
     arguments: Vec<OsString>,
     base: PathBuf,
     trusts_local_user: bool,
     paths: Arc<Mutex<Paths>>,
+    coverage: Arc<Mutex<Vec<Coverage>>>,
+    pub(crate) egress: Arc<Egress>,
 }
 
 #[derive(Debug, Default)]
@@ -49,6 +54,8 @@ impl Host {
             base: PathBuf::new(),
             trusts_local_user: false,
             paths: Arc::default(),
+            coverage: Arc::default(),
+            egress: Arc::default(),
         }
     }
 
@@ -79,6 +86,18 @@ impl Host {
         !lock(&self.paths).work_roots.is_empty()
     }
 
+    /// What the sandbox covers, for each program made so far.
+    #[doc(hidden)]
+    pub fn coverage(&self) -> Vec<Coverage> {
+        lock(&self.coverage).clone()
+    }
+
+    /// The `network` entries that would have allowed what was refused since the last call.
+    #[doc(hidden)]
+    pub fn take_refusals(&self) -> BTreeSet<String> {
+        self.egress.take_refusals()
+    }
+
     /// Removes the folders of a person and of all her actors, for every program made so far. Any
     /// server that still has a child in one of them replaces it before its next use. Returns what
     /// was found in each `work_root`.
@@ -88,6 +107,14 @@ impl Host {
         roots.dedup();
         let erase = move |root: PathBuf| folders::erase(&root, &person).map(|found| (root, found));
         spawn_blocking(|| roots.into_iter().map(erase).collect()).await?
+    }
+
+    pub(crate) fn with_same_launcher(&self) -> Self {
+        Self::new(&self.launcher, &self.arguments)
+    }
+
+    pub(crate) fn note(&self, coverage: Coverage) {
+        lock(&self.coverage).push(coverage);
     }
 
     pub(crate) fn trusts_local_user(&self) -> bool {
@@ -131,5 +158,11 @@ impl Host {
         paths.work_roots.push(root.to_owned());
         paths.readable.extend_from_slice(readable);
         Ok(())
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("launcher", &self.launcher).finish_non_exhaustive()
     }
 }

@@ -9,7 +9,17 @@ use std::{
 };
 
 /// A prefix such as `~/.cargo` or `~/.local` also holds credentials and data, so only these count.
-const IN_A_PREFIX: [&str; 7] = ["bin", "include", "lib", "lib64", "libexec", "pyvenv.cfg", "sbin"];
+const IN_A_PREFIX: [&str; 9] = [
+    "bin",
+    "include",
+    "lib",
+    "lib64",
+    "libexec",
+    "pyvenv.cfg",
+    "sbin",
+    "ssl/cert.pem",
+    "ssl/openssl.cnf",
+];
 /// A script's interpreter may be a script, as a version manager's shim is.
 const MAX_INTERPRETERS: usize = 4;
 
@@ -29,7 +39,7 @@ pub(crate) fn of(program: &Path, search: &str, protected: &[PathBuf]) -> Vec<Pat
         .take(1 + MAX_INTERPRETERS)
         .flat_map(|program| [program.canonicalize().ok(), Some(program)])
         .flatten()
-        .flat_map(|program| beside(&program, protected))
+        .flat_map(|program| beside(&program, protected).into_iter().chain([program]))
         .collect()
 }
 

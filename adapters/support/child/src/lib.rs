@@ -13,36 +13,45 @@
 //! # The launcher
 //!
 //! Children are started through a *launcher*: any executable that calls [`launch`] first thing.
-//! It stays as the child's parent, and when the child's input closes, because the child was stopped
-//! or because the server died, it ends the child and all that the child started.
+//! It stays with the child, and when the child is stopped or the server dies, it ends the child and
+//! all that the child started.
 //!
 //! # The sandbox
 //!
-//! A confined child holds no capabilities. It writes only in its owner's folders, and reads only
-//! those, the system's, the installation of its command, and the paths in `readable`. Of `/proc` it
-//! reads its own entry and facts about the machine; a program whose *sub*processes need
-//! `/proc/self` must be given `readable = ["/proc"]`, which shows it every command line.
-//!
-//! Landlock does not cover the network, resources, or a file's mode and times. It covers
-//! truncation from Linux 6.2, signals from 6.12, and Unix sockets with a path from 7.1.
+//! By default a child has namespaces of its own, and no capabilities. It writes only in its owner's
+//! folders, and sees only those, the system's, the installation of its command, and the paths in
+//! `readable`. It dials only through the server, and is held to limits on memory, processes and
+//! disk. [`try_namespaces`] tells whether a machine allows that.
 
+mod cgroup;
+mod control;
+mod coverage;
 mod folders;
 mod host;
 mod installation;
+mod keeper;
 mod launcher;
+mod limits;
 mod paths;
 mod pool;
 mod process;
 mod program;
 mod settings;
+mod trial;
+mod variables;
 
 use std::io;
 
+#[doc(hidden)]
+pub use coverage::Coverage;
 pub use folders::Erasure;
 pub use host::Host;
 pub use launcher::launch;
 #[doc(hidden)]
-pub use pool::{Key, Lease, Pool, Pooled};
+pub use limits::Exceeded;
+pub use partywall_egress::{Entry, Terms};
+#[doc(hidden)]
+pub use pool::{Bounds, Key, Lease, Pool, Pooled};
 #[doc(hidden)]
 pub use process::{Child, Exit, Process};
 #[doc(hidden)]
@@ -50,6 +59,7 @@ pub use program::Program;
 pub use settings::Sandbox;
 #[doc(hidden)]
 pub use settings::Settings;
+pub use trial::try_namespaces;
 
 /// Why there is no child.
 #[derive(Debug, thiserror::Error)]
@@ -62,8 +72,13 @@ pub enum Error {
     /// The system refused something.
     #[error("could not {0}")]
     Io(String, #[source] io::Error),
-    /// The pool is at its cap, and nothing in it is idle.
-    #[error("all {0} are busy; raise max_processes to serve more owners at once")]
+    /// The launcher ended before it had confined the child.
+    #[error("the child could not be confined")]
+    NotConfined(#[source] Exit),
+    /// The pool stayed at its cap, with nothing in it idle.
+    #[error(
+        "all {0} stayed busy for start_timeout_s; raise max_processes to serve more owners at once"
+    )]
     Full(usize),
     /// The pool or program has been shut down.
     #[error("the server is shutting down")]

@@ -2,26 +2,28 @@
 
 use std::{
     collections::BTreeMap,
-    env,
+    env, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use partywall_core::{agent::InvalidSetting, identity::Principal};
-use secrecy::{ExposeSecret, SecretString};
+use partywall_egress::{Entry, Gateway};
 use tokio::task::spawn_blocking;
 
 use crate::{
-    Child, Error, Host, Sandbox, Settings,
-    folders::Folders,
+    Child, Coverage, Error, Host, Sandbox, Settings,
+    cgroup::Cgroup,
+    folders::{Folders, Whose},
     installation,
-    launcher::{self, Access, Plan},
+    keeper::{Keepers, Launch},
+    launcher::{self, Access, CERTIFICATES, Command, Confinement, Namespaces, Plan},
+    limits::Limits,
     paths::real,
-    process::Keepers,
+    variables::Variables,
 };
 
 const DEFAULT_WORK_ROOT: &str = "partywall-work";
-const DEFAULTS: [(&str, &str); 2] = [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("LANG", "C.UTF-8")];
 
 /// One command, checked and ready to be started for any owner. Making one starts and writes nothing.
 #[derive(Clone)]
@@ -32,9 +34,10 @@ struct Inner {
     name: String,
     program: PathBuf,
     arguments: Vec<String>,
-    /// What the operator lent or set, any of which may be a secret.
-    given: BTreeMap<String, SecretString>,
+    variables: Variables,
     readable: Vec<PathBuf>,
+    network: Vec<Entry>,
+    limits: Limits,
     sandbox: Sandbox,
     work_root: PathBuf,
     keepers: Keepers,
@@ -43,25 +46,35 @@ struct Inner {
 impl Program {
     /// Checks the settings. Programs with one `name` and `work_root` share each owner's folder.
     pub fn new(host: &Host, name: &str, settings: Settings) -> Result<Self, InvalidSetting> {
-        let Settings { command, env, pass_env, readable, sandbox, work_root } = settings;
-        let Some((program, arguments)) = command.split_first().filter(|(p, _)| !p.is_empty())
+        let Some((program, arguments)) =
+            settings.command.split_first().filter(|(p, _)| !p.is_empty())
         else {
-            return Err(InvalidSetting::new("command", command, "expected a program to run"));
+            return Err(InvalidSetting::new(
+                "command",
+                settings.command,
+                "expected a program to run",
+            ));
         };
-        let is_confined = sandbox == Sandbox::Landlock && !host.trusts_local_user();
-        if is_confined && let Err(lack) = launcher::can_confine() {
-            let reason = format!("{lack}; set sandbox = \"none\" to run children unconfined");
-            return Err(InvalidSetting::new("sandbox", "landlock", reason));
-        }
-        let existing = |path: &PathBuf| {
-            let found = host.locate(path).canonicalize();
-            found.map_err(|error| InvalidSetting::new("readable", path, error))
+        check_sandbox(&settings, host)?;
+        let readable = Vec::from_iter(settings.readable.iter().map(|path| host.locate(path)));
+        let existing = |(path, given): (&PathBuf, _)| {
+            path.canonicalize().map_err(|error| InvalidSetting::new("readable", given, error))
         };
-        let readable = readable.iter().map(existing).collect::<Result<Vec<_>, _>>()?;
-        let work_root =
-            real(&work_root.map_or(DEFAULT_WORK_ROOT.into(), |root| host.locate(&root)));
-        let given = variables(&pass_env, env)?;
-        host.admit(&work_root, &readable)?;
+        let real_readable =
+            readable.iter().zip(&settings.readable).map(existing).collect::<Result<Vec<_>, _>>()?;
+        let work_root = real(
+            &settings.work_root.as_ref().map_or(DEFAULT_WORK_ROOT.into(), |root| host.locate(root)),
+        );
+        let (variables, limits) = (Variables::new(&settings)?, Limits::of(&settings));
+        let network = settings.network.clone().unwrap_or(vec![Entry::Public]);
+        host.admit(&work_root, &real_readable)?;
+        host.note(Coverage::new(
+            format!("{name} runs {program}"),
+            settings.sandbox,
+            &network,
+            &variables,
+            limits,
+        ));
         Ok(Self(Arc::new(Inner {
             host: host.clone(),
             name: name.to_owned(),
@@ -71,9 +84,11 @@ impl Program {
                 program.into()
             },
             arguments: arguments.to_vec(),
-            given,
+            variables,
             readable,
-            sandbox,
+            network,
+            limits,
+            sandbox: settings.sandbox,
             work_root,
             keepers: Keepers::default(),
         })))
@@ -82,12 +97,18 @@ impl Program {
     /// Starts it in `owner`'s folder. It starts in `project` instead if that is a folder, the
     /// host is [for the local user](Host::for_local_user), and she is the owner.
     pub async fn start(&self, owner: &Principal, project: Option<&Path>) -> Result<Child, Error> {
-        self.start_for(Some(owner.clone()), project.map(Path::to_owned)).await
+        self.start_in(Whose::Owner(owner.clone()), project.map(Path::to_owned)).await
     }
 
-    /// Starts it in a folder that is nobody's, for a child that serves everyone or only a check.
+    /// Starts it in the folder that all owners share, for a child that serves them all.
     pub async fn start_shared(&self) -> Result<Child, Error> {
-        self.start_for(None, None).await
+        self.start_in(Whose::Everybodys, None).await
+    }
+
+    /// Starts it in an empty folder that goes when it does. What it says there holds nothing of
+    /// any owner's.
+    pub async fn start_empty(&self) -> Result<Child, Error> {
+        self.start_in(Whose::Nobodys, None).await
     }
 
     /// Stops all its children, waits until they are gone, and starts no more.
@@ -95,75 +116,104 @@ impl Program {
         self.0.keepers.shut_down().await;
     }
 
-    async fn start_for(
-        &self,
-        owner: Option<Principal>,
-        project: Option<PathBuf>,
-    ) -> Result<Child, Error> {
+    async fn start_in(&self, whose: Whose, project: Option<PathBuf>) -> Result<Child, Error> {
         let inner = self.0.clone();
-        let planned = spawn_blocking(move || inner.plan(owner.as_ref(), project)).await;
-        let (plan, folder) = planned.map_err(|_| Error::Closed)??;
-        let Inner { host, name, given, keepers, .. } = &*self.0;
-        keepers.spawn(host.launcher(), &plan, folder, name, given.values().cloned().collect())
+        let is_trusted = inner.host.trusts_local_user()
+            && !matches!(&whose, Whose::Owner(owner) if !Principal::local().reaches(owner));
+        let sandbox = if is_trusted { Sandbox::None } else { inner.sandbox };
+        let certificates = inner.certificates(sandbox).await?;
+        let project = project.filter(|_| is_trusted);
+        let launch = spawn_blocking(move || inner.prepare(&whose, project, sandbox, certificates));
+        let launch = launch.await.map_err(|_| Error::Closed)??;
+        self.0.keepers.spawn(self.0.host.launcher(), &self.0.name, launch).await
     }
 }
 
 impl Inner {
-    fn plan(
+    /// What a child must trust, if that is more than the system's files say.
+    async fn certificates(&self, sandbox: Sandbox) -> Result<Option<String>, Error> {
+        let differ = !self.variables.lent.is_empty() || env::var_os("SSL_CERT_FILE").is_some();
+        if sandbox != Sandbox::Namespaces || !differ {
+            return Ok(None);
+        }
+        let bundle = self.host.egress.certificates().await.map_err(io::Error::other);
+        Ok(Some(bundle.map_err(|error| Error::Io("make certificates".into(), error))?.to_owned()))
+    }
+
+    fn prepare(
         &self,
-        owner: Option<&Principal>,
+        whose: &Whose,
         project: Option<PathBuf>,
-    ) -> Result<(Plan, PathBuf), Error> {
-        let Folders { work, home, tmp } = Folders::make(&self.work_root, &self.name, owner)
-            .map_err(|e| {
-                Error::Io(format!("make a folder in work_root {:?}", self.work_root), e)
-            })?;
-        let env = self.environment(&home, &tmp);
+        sandbox: Sandbox,
+        certificates: Option<String>,
+    ) -> Result<Launch, Error> {
+        let folders = Folders::make(&self.work_root, &self.name, whose).map_err(|error| {
+            Error::Io(format!("make a folder in work_root {:?}", self.work_root), error)
+        })?;
+        let loans = if sandbox == Sandbox::Namespaces {
+            self.variables.loans(&folders)
+        } else {
+            BTreeMap::new()
+        };
+        let env = self.variables.environment(
+            &folders,
+            &loans,
+            certificates.as_ref().and(Some(CERTIFICATES)),
+        );
         let search = env.get("PATH").map_or("", String::as_str);
         let program = installation::find(&self.program, search)
             .ok_or_else(|| Error::NotFound(self.program.display().to_string()))?;
-        let is_trusted = self.host.trusts_local_user()
-            && owner.is_none_or(|owner| Principal::local().reaches(owner));
-        let access = (self.sandbox == Sandbox::Landlock && !is_trusted).then(|| {
+        let access = || {
             let protected = self.host.protected();
-            let mut read = installation::of(&program, search, &protected);
-            read.extend_from_slice(&self.readable);
-            Access { read, write: vec![work.clone(), home, tmp], protected }
-        });
-        let plan = Plan {
-            program,
-            arguments: self.arguments.clone(),
-            env,
-            cwd: project.filter(|project| is_trusted && project.is_dir()).unwrap_or(work.clone()),
-            access,
+            let read =
+                [installation::of(&program, search, &protected), self.readable.clone()].concat();
+            Access { read, write: folders.all(), protected }
         };
-        Ok((plan, work))
-    }
-
-    fn environment(&self, home: &Path, tmp: &Path) -> BTreeMap<String, String> {
-        let inherited =
-            DEFAULTS.map(|(name, usual)| (name, env::var(name).unwrap_or(usual.into())));
-        let private = [("HOME", home), ("TMPDIR", tmp)].map(|(n, p)| (n, p.display().to_string()));
-        let given = self.given.iter().map(|(name, value)| (&**name, value.expose_secret().into()));
-        let all = inherited.into_iter().chain(private).chain(given);
-        all.map(|(name, value)| (name.to_owned(), value)).collect()
+        let (mut gateway, mut cgroup) = (None, None);
+        let confinement = match sandbox {
+            Sandbox::None => Confinement::None,
+            Sandbox::Landlock => Confinement::Landlock(access()),
+            Sandbox::Namespaces => {
+                let way_out = Gateway::new(
+                    self.host.egress.clone(),
+                    &self.network,
+                    loans.into_values().collect(),
+                );
+                cgroup = Cgroup::make(self.limits)
+                    .map_err(|error| Error::Io("make a cgroup".into(), error))?;
+                Confinement::Namespaces(Namespaces {
+                    access: access(),
+                    listeners: gateway.insert(way_out).policy().listeners(),
+                    certificates,
+                    limits: self.limits,
+                    cgroup: cgroup.as_ref().map(|cgroup| cgroup.path().to_owned()),
+                })
+            }
+        };
+        let cwd = project.filter(|project| project.is_dir()).unwrap_or(folders.work.clone());
+        let command = Command { program, arguments: self.arguments.clone(), env, cwd };
+        Ok(Launch {
+            plan: Plan { command, confinement },
+            folders,
+            gateway,
+            cgroup,
+            secrets: self.variables.secrets(),
+        })
     }
 }
 
-fn variables(
-    pass_env: &[String],
-    set: BTreeMap<String, SecretString>,
-) -> Result<BTreeMap<String, SecretString>, InvalidSetting> {
-    let lent = pass_env.iter().map(|name| ("pass_env", name));
-    for (key, name) in lent.chain(set.keys().map(|name| ("env", name))) {
-        if name.is_empty() || name.contains(['=', '\0']) {
-            let name = name.split_inclusive('=').next().unwrap_or_default();
-            return Err(InvalidSetting::new(key, name, "expected a variable's name"));
-        }
+fn check_sandbox(settings: &Settings, host: &Host) -> Result<(), InvalidSetting> {
+    if let Some(key) =
+        settings.first_that_needs_namespaces().filter(|_| settings.sandbox != Sandbox::Namespaces)
+    {
+        return Err(InvalidSetting::secret(key, r#"only sandbox = "namespaces" can enforce it"#));
     }
-    let lend = |name: &String| {
-        let value = env::var(name).inspect_err(|_| tracing::warn!(name, "pass_env is not set"));
-        Some((name.clone(), value.ok()?.into()))
+    let (name, available) = match settings.sandbox {
+        _ if host.trusts_local_user() => return Ok(()),
+        Sandbox::Namespaces => ("namespaces", launcher::has_namespaces()),
+        Sandbox::Landlock => ("landlock", launcher::has_landlock()),
+        Sandbox::None => return Ok(()),
     };
-    Ok(pass_env.iter().filter_map(lend).chain(set).collect())
+    let refusal = |lack| format!("{lack}; set sandbox = \"none\" to run children unconfined");
+    available.map_err(|lack| InvalidSetting::new("sandbox", name, refusal(lack)))
 }

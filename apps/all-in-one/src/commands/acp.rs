@@ -51,6 +51,7 @@ impl Acp {
         logging::start(config.server.log_format);
         let stop = stop_requested()?;
         let agent = choose(&config, self.agent)?;
+        super::confine::try_namespaces(&config.host).await?;
         let access = access(&config).await?;
         // An editor's copy of the settings must not delete a shared store's sessions.
         config.sessions.retain_sessions = None;

@@ -38,6 +38,8 @@ impl Check {
                 "There is no partywall.toml here, so the defaults apply. Agents: {agents}."
             )),
         }
+        super::confine::try_namespaces(&config.host).await?;
+        config.host.coverage().iter().for_each(say);
         if self.online && crate::agents::dialled_in(&config.agents).next().is_some() {
             crate::doors::hub::start_for_bridges(&config.store.open()?, &config);
         }
@@ -59,6 +61,11 @@ async fn try_back_ends(config: &Config) -> bool {
                 let cause = format!("{:#}", anyhow::Error::from_boxed(cause));
                 say(format!("{key}: {}", one_line(&cause)));
             }
+        }
+        for entry in config.host.take_refusals() {
+            say(format!(
+                "{key}: a connection was refused; \"{entry}\" in `network` would allow it"
+            ));
         }
     }
     all_work

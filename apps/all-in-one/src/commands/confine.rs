@@ -30,6 +30,11 @@ pub(crate) fn host(config: &Path, store: &Location) -> anyhow::Result<Host> {
     Ok(protected.fold(Host::new(this, ["confine"]).relative_to(folder), Host::protect))
 }
 
+/// Refuses to go on where the children could not be confined as the configuration says.
+pub(super) async fn try_namespaces(host: &Host) -> anyhow::Result<()> {
+    partywall_child::try_namespaces(host).await.map_err(anyhow::Error::from_boxed)
+}
+
 fn files_of(store: &Location) -> Vec<PathBuf> {
     let Location::Sqlite(database) = store else { return Vec::new() };
     // SQLite follows a link before it names the others.

@@ -15,7 +15,8 @@ use super::{
 };
 
 /// A value under any of these names is never shown.
-const SECRET_NAMES: [&str; 6] = ["token", "tokens", "proxy_secret", "api_key", "headers", "env"];
+const SECRET_NAMES: [&str; 7] =
+    ["token", "tokens", "proxy_secret", "api_key", "headers", "env", "keys"];
 
 #[derive(Clone)]
 pub(crate) struct Node<'a> {
@@ -134,7 +135,9 @@ impl<'a> Node<'a> {
 
     fn shown(&self, value: &str) -> String {
         let last = self.path.rsplit('.').next().unwrap_or_default();
-        let in_secret_table = self.path.contains(".headers.") || self.path.contains(".env.");
+        let in_secret_table = self.path.contains(".headers.")
+            || self.path.contains(".env.")
+            || self.path.rsplit('.').nth(1) == Some("keys");
         // It is easy to give the secret in place of the name of the variable that holds it.
         let names_variables = last.ends_with("_env") || self.path.contains(".headers_env.");
         let is_of_a_name =

@@ -23,7 +23,8 @@ const SAMPLES: &[&str] = &[
     "agents.NAME.kind = 'a2a'
      agents.NAME.url = 'https://agent.test'",
     "agents.NAME.kind = 'acp'
-     agents.NAME.command = ['sh']",
+     agents.NAME.command = ['sh']
+     agents.NAME.keys.PATH.hosts = ['git.test']",
     "agents.NAME.kind = 'hub'
      agents.NAME.identity = 'i'
      agents.NAME.owner.subject = 's'",
@@ -34,7 +35,7 @@ thread_local! {
 }
 
 pub(super) fn note(table: &str, fields: &[&str]) {
-    let table = table.replace("[0]", "");
+    let table = table.replace("[0]", "").replace("PATH", "VARIABLE");
     ASKED_FOR
         .with_borrow_mut(|all| all.extend(fields.iter().map(|field| format!("{table}.{field}"))));
 }
@@ -83,7 +84,13 @@ fn in_force(text: &str) -> String {
 
 #[test]
 fn the_page_lists_every_setting_and_no_other() {
-    let real = settings_of(SAMPLES);
+    let mut real = settings_of(SAMPLES);
+    // The page gives the sandbox's settings once, for coding agents.
+    for setting in
+        "env pass_env keys readable network sandbox memory_mb max_pids disk_mb".split(' ')
+    {
+        assert!(real.remove(&format!("agents.NAME.tools.NAME.{setting}")), "{setting}");
+    }
     let listed = BTreeSet::from_iter(documented().map(|(setting, _)| setting.to_owned()));
     let differing = Vec::from_iter(real.symmetric_difference(&listed));
     assert!(differing.is_empty(), "only in the code, or only on the page: {differing:?}");

@@ -95,6 +95,45 @@ fn a_trusted_proxy_needs_a_secret_once_there_are_children() {
 }
 
 #[test]
+fn a_bad_network_or_key_entry_is_placed_on_its_line() {
+    let agent = "[agents.a]\nkind = 'acp'\ncommand = ['sh']\n";
+    for (text, named) in [
+        (
+            "network = [\n'public',\n'https://a.test']",
+            ":6: agents.a.network[1] = 'https://a.test': expected",
+        ),
+        ("network = ['a.test:99999']", ":4: agents.a.network[0] = 'a.test:99999': expected a port"),
+        ("network = 'public'", ":4: agents.a.network = 'public': expected a list"),
+        ("sandbox = 'none'\nmemory_mb = 9", ":5: agents.a.memory_mb = 9: only sandbox"),
+        ("max_pids = 0", ":4: agents.a.max_pids = 0: expected a whole number from 1"),
+        (
+            "[agents.a.keys.PATH]\nhosts = ['a.test/b']",
+            ":5: agents.a.keys.PATH.hosts[0] = 'a.test/b': expected",
+        ),
+        (
+            "[agents.a.keys.PATH]\nhosts = ['public']",
+            ":5: agents.a.keys.PATH.hosts = ['public']: \"public\" would",
+        ),
+        ("[agents.a.keys.PATH]\nhost = ['a.test']", ":5: agents.a.keys.PATH.host: unknown setting"),
+        (
+            "[agents.a.keys.PATH]\nhosts = ['a.test']\npaths = ['b']",
+            ":6: agents.a.keys.PATH.paths[0] = 'b': expected",
+        ),
+        (
+            "[agents.a.keys.NEVER_SET]\nhosts = ['a.test']",
+            ":4: agents.a.keys.NEVER_SET: that environment variable",
+        ),
+    ] {
+        let said = complaint(&format!("{agent}{text}"), &[]);
+        assert!(said.contains(named), "{said}");
+    }
+    load(
+        &format!("{agent}network = ['public', '*.a.test']\nkeys.PATH.hosts = ['a.test:8443']"),
+        &[],
+    );
+}
+
+#[test]
 fn no_mistake_shows_a_secret() {
     for text in [
         "[[auth.tokens]]\nsubject = 'a'\ntoken = 4711",
@@ -102,6 +141,8 @@ fn no_mistake_shows_a_secret() {
         "[[auth.tokens]]\nsubject = 'a'\ntokne = '4711'",
         "[[auth.tokens]]\nsubject = 'a'\nsha256 = '4711'",
         "[auth]\ntokens = ['4711']",
+        "[agents.a]\nkind = 'acp'\ncommand = ['sh']\nkeys.PATH = 'sk-4711'",
+        "[agents.a]\nkind = 'acp'\ncommand = ['sh']\nkeys = ['sk-4711']",
         "[auth]\ntokens = [{ subject = 'a', token = '4711' }, { subject = 'b', token = '4711' }]",
         "[[auth.tokens]]\nsubject = 'a'\ntoken_env = 'pw_4711'",
         "[agents.a]\nkind = 'a2a'\nurl = 'http://127.0.0.1:1'\ntoken_env = 'sk-4711'",

@@ -166,6 +166,7 @@ impl Run {
                 Ending::NeedsApproval(request) => awaiting(&caller, *request, &owner, true),
                 Ending::Rejected(reason) => State::Rejected(reason),
                 Ending::Canceled => State::Canceled,
+                Ending::Failed(failure) => State::Failed(failure),
             })
         };
         // The task drops the work itself, because the run may be busy waiting for the store.

@@ -22,6 +22,17 @@ impl Model {
         match act {
             Acp::Authenticate(other) if who == NOBODY || other == NOBODY => return None,
             Acp::HangUp => return self.editors.contains_key(&line).then(|| self.leave(line)),
+            // Under a running turn the answer depends on its replica, which the model leaves out.
+            Acp::SetMode(context) | Acp::SetOption(context)
+                if !self
+                    .tasks_where(|it| {
+                        it.context == context
+                            && matches!(it.state, State::Working | State::AwaitingApproval)
+                    })
+                    .is_empty() =>
+            {
+                return None;
+            }
             Acp::Permit(prompt, yes) => {
                 let is_asked = |it: &Task| {
                     it.prompt() == Some((line, prompt)) && it.state == State::AwaitingApproval
@@ -79,6 +90,10 @@ impl Model {
                 }
                 self.editor(line).attached.insert(context, key);
             }
+            Acp::SetMode(context) | Acp::SetOption(context) => {
+                self.attached(line, context)?;
+                who.is_person().then_some(()).ok_or(OUT_OF_ORDER)?;
+            }
             Acp::Close(context) => {
                 self.cancel(line, |task| task.context == context);
                 self.editor(line).attached.remove(&context);
@@ -102,12 +117,16 @@ impl Model {
         mood: Mood,
         context: Context,
     ) -> Result<Option<String>, &'static str> {
-        let attached = self.editors[&line].attached.get(&context).copied();
-        let session = attached.filter(|key| self.sessions.contains_key(key)).ok_or(NO_SESSION)?;
+        let session = self.attached(line, context)?;
         let task = self.take_prompt(session, step, line.0, mood).ok_or(OUT_OF_ORDER)?;
         self.watch(task, Watcher::Prompt(line), step);
         self.advance(session);
         Ok(None)
+    }
+
+    fn attached(&self, line: Line, context: Context) -> Result<Label, &'static str> {
+        let attached = self.editors[&line].attached.get(&context).copied();
+        attached.filter(|key| self.sessions.contains_key(key)).ok_or(NO_SESSION)
     }
 
     /// Cancels some of this connection's own prompts, the last first. There is no answer.

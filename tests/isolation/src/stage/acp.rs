@@ -38,6 +38,17 @@ impl Play<'_> {
             Acp::Delete(context) => ("session/delete", on(context)),
             Acp::Cancel(context) => ("session/cancel", on(context)),
             Acp::CancelRequest(prompt) => ("$/cancel_request", json!({ "requestId": prompt.0 })),
+            Acp::SetMode(context) => (
+                "session/set_mode",
+                json!({ "sessionId": on(context)["sessionId"], "modeId": "m" }),
+            ),
+            Acp::SetOption(context) => {
+                let id = &on(context)["sessionId"];
+                (
+                    "session/set_config_option",
+                    json!({ "sessionId": id, "configId": "o", "value": "v" }),
+                )
+            }
             Acp::Prompt(mood, context) => {
                 let mut params = on(context);
                 params["prompt"] =

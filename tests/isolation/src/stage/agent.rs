@@ -4,7 +4,10 @@ use std::sync::Mutex;
 
 use partywall_core::{
     BoxError,
-    agent::{Agent, Ending, Progress, ToolCall, Turn},
+    agent::{
+        Adjusted, Adjustment, Agent, Controls, Ending, NotAdjusted, Progress, SessionContext,
+        ToolCall, Turn,
+    },
     async_trait,
     content::{Message, Part},
     sessions::Notifier,
@@ -80,6 +83,14 @@ impl Agent for Puppet {
             Mood::Hold => strings.conclude(&turn, label, call, &turn.ask(request).await?),
             Mood::Park => Ok(Ending::NeedsApproval(Box::new(request))),
         }
+    }
+
+    async fn adjust(
+        &self,
+        session: SessionContext<'_>,
+        _: &Adjustment,
+    ) -> Result<Adjusted, NotAdjusted> {
+        Ok(Adjusted::new(Controls::default(), session.memo.cloned().unwrap_or(json!({}))))
     }
 }
 

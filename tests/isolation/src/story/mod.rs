@@ -155,6 +155,8 @@ pub(crate) enum Acp {
     Close(Context),
     Delete(Context),
     Prompt(Mood, Context),
+    SetMode(Context),
+    SetOption(Context),
     /// Yes or no to the permission request that this prompt led to.
     Permit(Label, bool),
     Cancel(Context),

@@ -1,20 +1,43 @@
 //! On other Unix systems a child cannot be confined, and only its process group can be ended.
 
-use std::{env, io, path::PathBuf};
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use partywall_core::BoxError;
-use rustix::process::Pid;
+use rustix::{net::RecvFlags, process::Pid};
 
-use super::Access;
+use super::{Access, Command, Namespaces};
+use crate::limits::Limits;
 
-const ONLY_LINUX: &str = "only Linux has Landlock";
+const ONLY_LINUX: &str = "only Linux can confine a child";
 
-pub(crate) fn can_confine() -> Result<(), &'static str> {
+pub(super) const RECEIVE: RecvFlags = RecvFlags::empty();
+
+pub(crate) fn has_landlock() -> Result<(), &'static str> {
     Err(ONLY_LINUX)
 }
 
-pub(super) fn confine(_: &Access) -> Result<(), BoxError> {
+pub(crate) fn has_namespaces() -> Result<(), &'static str> {
+    Err(ONLY_LINUX)
+}
+
+pub(super) fn restrict_files(_: &Access) -> Result<(), BoxError> {
     Err(ONLY_LINUX.into())
+}
+
+pub(super) fn monitor(_: Command, _: Namespaces) -> Result<ExitCode, BoxError> {
+    Err(ONLY_LINUX.into())
+}
+
+pub(super) fn enter(_: Limits, _: Option<&Path>) -> Result<(), BoxError> {
+    Err(ONLY_LINUX.into())
+}
+
+pub(super) fn close_inherited() -> io::Result<()> {
+    Ok(())
 }
 
 pub(super) fn pin_proc(_: Pid) -> Vec<()> {

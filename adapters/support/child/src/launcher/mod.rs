@@ -1,79 +1,103 @@
-//! The launcher, which runs in a process of its own, twice over.
+//! The launcher, which runs in processes of its own.
 //!
-//! The server starts it as the *supervisor*, which starts it again to confine itself and become
-//! the command. That takes the place of code between `fork` and `exec`, which would be unsafe.
+//! It starts itself again wherever other sandboxes would run code between `fork` and `exec`, which
+//! is unsafe. The *supervisor* is the command's parent, and ends all that the command started.
+//!
+//! ```text
+//! namespaces   server ── monitor ── supervisor, as process 1 inside ── command
+//! otherwise    server ── supervisor ── a process that confines itself and becomes the command
+//! ```
 
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
+mod control;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod os;
+mod plan;
 mod supervisor;
 
 use std::{
-    collections::BTreeMap,
-    env, io,
+    env,
+    io::{self, IsTerminal},
     os::unix::process::CommandExt,
     path::PathBuf,
-    process::{Command, ExitCode},
+    process::{self, ExitCode},
 };
 
-pub(crate) use os::can_confine;
+pub(crate) use control::Report;
+pub(crate) use os::{has_landlock, has_namespaces};
 use partywall_core::BoxError;
+pub(crate) use plan::{Access, CERTIFICATES, Command, Confinement, Namespaces, Plan};
+use rustix::process::setsid;
 use serde::{Deserialize, Serialize};
 
-/// The plan holds lent keys, so it travels in the environment, which `ps` does not show.
-const PLAN: &str = "PARTYWALL_CHILD_PLAN";
-const SUPERVISED: &str = "PARTYWALL_CHILD_SUPERVISED";
+use crate::limits::Limits;
+
+/// It may hold keys, so it travels in the environment, which `ps` does not show.
+const STAGE: &str = "PARTYWALL_CHILD_STAGE";
 /// What a shell gives for a command that it cannot run.
 const CANNOT_RUN: u8 = 126;
 
-/// What the launcher is to run, and how.
+/// What the launcher is when it has started itself again.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Plan {
-    pub(crate) program: PathBuf,
-    pub(crate) arguments: Vec<String>,
-    pub(crate) env: BTreeMap<String, String>,
-    pub(crate) cwd: PathBuf,
-    /// `None` leaves it unconfined.
-    pub(crate) access: Option<Access>,
+enum Stage {
+    /// It becomes the command, under Landlock if there is an `Access`.
+    Command(Command, Option<Access>),
+    /// The first process in the namespaces.
+    Init { command: Command, limits: Limits, cgroup: Option<PathBuf> },
 }
 
-/// What a confined child reaches besides the system.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Access {
-    pub(crate) read: Vec<PathBuf>,
-    pub(crate) write: Vec<PathBuf>,
-    pub(crate) protected: Vec<PathBuf>,
-}
-
-impl Plan {
-    /// The launcher is not confined, so it gets neither the child's variables nor its folder.
-    pub(crate) fn hand_to(&self, launcher: &mut Command) -> io::Result<()> {
-        launcher.env_clear().env(PLAN, serde_json::to_string(self)?).current_dir("/");
-        Ok(())
+impl Stage {
+    fn to_process(&self) -> io::Result<process::Command> {
+        let mut again = process::Command::new(os::own_executable()?);
+        again
+            .arg0("partywall")
+            .args(env::args_os().skip(1))
+            .env(STAGE, serde_json::to_string(self)?);
+        Ok(again)
     }
 }
 
 /// Acts as the launcher that a [`Host`](crate::Host) names. Call it before starting any thread or
 /// runtime, and exit with what it returns.
 pub fn launch() -> ExitCode {
-    run().unwrap_or_else(|error| {
+    let outcome = match env::var(STAGE) {
+        Ok(stage) => go_on(&stage),
+        Err(_) => begin(),
+    };
+    outcome.unwrap_or_else(|error| {
         eprintln!("partywall could not launch a child: {error}");
         CANNOT_RUN.into()
     })
 }
 
-fn run() -> Result<ExitCode, BoxError> {
-    let plan = env::var(PLAN).map_err(|_| "only the server runs this command")?;
-    let plan: Plan = serde_json::from_str(&plan)?;
-    if env::var_os(SUPERVISED).is_none() {
-        let mut again = Command::new(os::own_executable()?);
-        return Ok(supervisor::supervise(again.args(env::args_os().skip(1)).env(SUPERVISED, "1"))?);
+fn begin() -> Result<ExitCode, BoxError> {
+    let control = Some(io::stdin()).filter(|input| !input.is_terminal());
+    let plan = control.and_then(|control| control.lines().next()?.ok());
+    let plan = plan.and_then(|plan| serde_json::from_str(&plan).ok());
+    let Plan { command, confinement } = plan.ok_or("only the server runs this command")?;
+    // Away from the server's terminal, Ctrl-C reaches only the server, which then drains.
+    setsid()?;
+    os::close_inherited()?;
+    let access = match confinement {
+        Confinement::Namespaces(namespaces) => return os::monitor(command, namespaces),
+        Confinement::Landlock(access) => Some(access),
+        Confinement::None => None,
+    };
+    Ok(supervisor::supervise(Stage::Command(command, access).to_process()?)?)
+}
+
+fn go_on(stage: &str) -> Result<ExitCode, BoxError> {
+    match serde_json::from_str(stage)? {
+        Stage::Command(command, access) => {
+            access.as_ref().map(os::restrict_files).transpose()?;
+            os::die_with_parent()?;
+            Err(command.failure(&command.to_process().exec(), access.is_some()).into())
+        }
+        Stage::Init { command, limits, cgroup } => {
+            os::enter(limits, cgroup.as_deref())?;
+            os::die_with_parent()?;
+            Ok(supervisor::supervise(command.to_process())
+                .map_err(|error| command.failure(&error, true))?)
+        }
     }
-    plan.access.as_ref().map(os::confine).transpose()?;
-    os::die_with_parent()?;
-    let mut command = Command::new(&plan.program);
-    let error =
-        command.args(plan.arguments).env_clear().envs(plan.env).current_dir(plan.cwd).exec();
-    let advice = if plan.access.is_some() { " (does it need a path in `readable`?)" } else { "" };
-    Err(format!("{}: {error}{advice}", plan.program.display()).into())
 }

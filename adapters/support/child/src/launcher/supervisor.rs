@@ -11,10 +11,10 @@ use std::{
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::Errno,
-    process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, setsid, wait},
+    process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait},
 };
 
-use super::os;
+use super::{Report, os};
 
 /// How long a child has to end by itself once its input has closed.
 const AFTER_INPUT: Duration = Duration::from_millis(500);
@@ -23,22 +23,23 @@ const AFTER_TERM: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(10);
 
 /// Runs `command` as the leader of a new process group, and returns as it did.
-pub(super) fn supervise(command: &mut Command) -> io::Result<ExitCode> {
-    // Away from the server's terminal, Ctrl-C reaches only the server, which then drains.
-    setsid()?;
+pub(super) fn supervise(mut command: Command) -> io::Result<ExitCode> {
     os::adopt_orphans()?;
-    let leader = Pid::from_child(&command.process_group(0).spawn()?);
+    let (input, to_input) = io::pipe()?;
+    Report::Input(to_input.into()).send(io::stdin())?;
+    let leader = Pid::from_child(&command.stdin(input).process_group(0).spawn()?);
+    drop(command);
     let _pinned = os::pin_proc(leader);
-    thread::spawn(move || stop_when_input_closes(leader));
+    thread::spawn(move || stop_when_told(leader));
     let code = reap_until(leader)?;
     sweep(leader);
     Ok(u8::try_from(code).unwrap_or(u8::MAX).into())
 }
 
-/// The pipe hangs up when the server closes it, and equally when the server dies.
-fn stop_when_input_closes(leader: Pid) {
+/// Nothing comes after the plan, so the control socket is readable only once it is closed.
+fn stop_when_told(leader: Pid) {
     let stdin = io::stdin();
-    while poll(&mut [PollFd::new(&stdin, PollFlags::HUP)], None) == Err(Errno::INTR) {}
+    while poll(&mut [PollFd::new(&stdin, PollFlags::IN)], None) == Err(Errno::INTR) {}
     for (patience, signal) in [(AFTER_INPUT, Signal::TERM), (AFTER_TERM, Signal::KILL)] {
         sleep(patience);
         signal_all(leader, signal);

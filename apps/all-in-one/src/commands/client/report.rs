@@ -25,6 +25,7 @@ pub(super) struct Approval {
     tool: String,
     #[serde(default)]
     arguments: Value,
+    preview: Option<String>,
 }
 
 impl Approval {
@@ -32,11 +33,16 @@ impl Approval {
         Self::deserialize(&data(status, "approval_request")?["approval"]).ok()
     }
 
+    /// A preview's lines are set off, so that none can pass for one of ours.
     pub(super) fn call(&self) -> String {
-        match &self.arguments {
+        let call = match &self.arguments {
             Value::Null => one_line(&self.tool),
             arguments => one_line(&format!("{} {arguments}", self.tool)),
-        }
+        };
+        self.preview
+            .iter()
+            .flat_map(|preview| preview.lines())
+            .fold(call, |all, line| all + "\n  | " + line)
     }
 }
 

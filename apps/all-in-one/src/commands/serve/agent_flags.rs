@@ -27,6 +27,10 @@ pub(super) struct AgentFlags {
     /// The environment variable that holds the agent's key or token
     #[arg(long, value_name = "NAME", requires = "kind")]
     key_env: Option<String>,
+    /// What the coding agent may dial: public, HOST, *.DOMAIN or HOST:PORT. Repeat it for each
+    /// [default: public]
+    #[arg(long, value_name = "ENTRY", requires = "acp")]
+    network: Vec<String>,
 }
 
 impl AgentFlags {
@@ -48,12 +52,18 @@ impl AgentFlags {
             }
             _ => return Ok(Vec::new()),
         };
+        let network = shlex::try_join(self.network.iter().map(String::as_str))?;
         Ok(vec![
             ("agents.assistant.kind", flag, Some(kind.into())),
             ("server.default_agent", flag, Some("assistant".into())),
             (place, flag, Some(value)),
             ("agents.assistant.model", "--model", self.model),
             (key, "--key-env", self.key_env),
+            (
+                "agents.assistant.network",
+                "--network",
+                (!self.network.is_empty()).then_some(network),
+            ),
         ])
     }
 }

@@ -52,6 +52,7 @@ impl Serve {
         flags.extend(self.agent.settings()?);
         let config = self.config.load(flags.clone())?;
         let telemetry = Telemetry::start(&config.server).await?;
+        super::confine::try_namespaces(&config.host).await?;
         let stop = stop_requested()?;
         let address = config.server.listen;
         let socket = listener::bind(address);

@@ -68,7 +68,8 @@ impl<'a> Author<'a, '_> {
             25..50 => {
                 let (who, _, context) = self.near_a_session()?;
                 let (load, prompt) = (Acp::Load(context), Acp::Prompt(Mood::Reply, context));
-                let others = [Acp::Resume, Acp::Delete, Acp::Cancel].map(|act| act(context));
+                let others =
+                    [Acp::Resume, Acp::Delete, Acp::Cancel, Acp::SetMode].map(|act| act(context));
                 let other = self.dice.pick(others);
                 (who, editor, self.dice.pick([load, load, load, prompt, other, other, other]))
             }
@@ -89,6 +90,8 @@ impl<'a> Author<'a, '_> {
                     0 => Acp::HangUp,
                     1 => Acp::Authenticate(self.around(who)),
                     2 => Acp::Close(context?),
+                    3 => Acp::SetMode(context?),
+                    4 => Acp::SetOption(context?),
                     _ => Acp::Prompt(self.dice.pick(MOODS), context?),
                 };
                 (who, editor, act)
