@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use crate::{
-    identity::{Name, Principal},
     metrics,
+    principal::{Name, Principal},
 };
 
 /// The tracing target of every audit event.

@@ -3,10 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{
-    scrub::{Scrub, scrub_fields},
-    store::Fingerprint,
-};
+use crate::scrub::{Scrub, scrub_fields};
 
 /// Free JSON that travels with something and means nothing to the core.
 pub type Metadata = Map<String, Value>;
@@ -45,6 +42,10 @@ impl Message {
         self.parts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join("\n")
     }
 }
+
+/// A digest of a message as it was sent, and of who sent it to which agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fingerprint(#[serde(with = "base64_text")] pub [u8; 32]);
 
 /// One piece of a message or an artifact.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -177,7 +178,7 @@ impl Scrub for Content {
 }
 
 /// Bytes as base64, where serde would write a list of numbers.
-pub(crate) mod base64_text {
+mod base64_text {
     use base64::{Engine, prelude::BASE64_STANDARD};
     use serde::{Deserialize, Deserializer, Serializer, de::Error};
 

@@ -2,8 +2,8 @@
 //!
 //! A door gets a [`Scope`](identity::Scope) from the [`Gate`](identity::Gate) and calls a
 //! service with it: [`Sessions`](sessions::Sessions) for conversations with an
-//! [`Agent`](agent::Agent), or the [`hub`]. The services apply the rules over a [`store`].
-//! The rules are plain functions, in [`identity`], [`session`], [`task`] and the hub's channels.
+//! [`Agent`](agent::Agent), or the [`hub`]. A service reads facts from a [`store`], asks the
+//! [`access`] table and a rule, and writes what they decide.
 //!
 //! This is an agent, and the service that shares it among users. A store such as
 //! `partywall-store-memory` goes under it, and a door such as `partywall-a2a-http` in front.
@@ -34,12 +34,14 @@
 //! }
 //! ```
 
+pub mod access;
 #[doc(hidden)]
 pub mod address;
 pub mod agent;
 pub mod ambient;
 pub mod audit;
 pub mod content;
+pub mod conversation;
 pub mod hub;
 pub mod identity;
 mod incident;
@@ -49,9 +51,11 @@ pub mod json;
 pub mod lock;
 #[doc(hidden)]
 pub mod metrics;
+mod output;
+mod principal;
 pub mod quota;
+mod rules;
 mod scrub;
-pub mod session;
 pub mod sessions;
 mod signal;
 pub mod store;

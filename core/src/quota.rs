@@ -9,7 +9,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::{audit, identity::Principal, lock::lock, metrics};
+use crate::{audit, lock::lock, metrics, principal::Principal};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -85,13 +85,13 @@ impl Drop for Share {
 #[derive(Clone, Debug)]
 pub struct Rate {
     per_minute: NonZeroU32,
-    debts: Arc<Mutex<Debts>>,
+    spent: Arc<Mutex<Spent>>,
 }
 
 #[derive(Debug, Default)]
-struct Debts {
+struct Spent {
     /// When each subject will have earned back all that she has used.
-    paid_at: HashMap<Principal, Instant>,
+    free_at: HashMap<Principal, Instant>,
     /// The size at which those who owe nothing are next forgotten.
     prune_at: usize,
 }
@@ -114,7 +114,7 @@ impl TooFast {
 impl Rate {
     /// This many requests a minute.
     pub fn per_minute(per_minute: NonZeroU32) -> Self {
-        Self { per_minute, debts: Arc::default() }
+        Self { per_minute, spent: Arc::default() }
     }
 
     /// Counts one request of the caller's subject. One that is refused is not counted.
@@ -127,17 +127,17 @@ impl Rate {
     }
 
     fn take_at(&self, person: Principal, now: Instant) -> Result<(), Duration> {
-        let mut debts = lock(&self.debts);
-        if debts.paid_at.len() >= debts.prune_at {
-            debts.paid_at.retain(|_, paid_at| *paid_at > now);
-            debts.prune_at = debts.paid_at.len() * 2 + 64;
+        let mut spent = lock(&self.spent);
+        if spent.free_at.len() >= spent.prune_at {
+            spent.free_at.retain(|_, free_at| *free_at > now);
+            spent.prune_at = spent.free_at.len() * 2 + 64;
         }
-        let paid_at = debts.paid_at.entry(person).or_insert(now);
-        let debt = paid_at.saturating_duration_since(now) + MINUTE / self.per_minute.get();
-        if debt > MINUTE {
-            return Err(debt - MINUTE);
+        let free_at = spent.free_at.entry(person).or_insert(now);
+        let ahead = free_at.saturating_duration_since(now) + MINUTE / self.per_minute.get();
+        if ahead > MINUTE {
+            return Err(ahead - MINUTE);
         }
-        *paid_at = now + debt;
+        *free_at = now + ahead;
         Ok(())
     }
 }
@@ -145,7 +145,7 @@ impl Rate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::identity::Name;
+    use crate::principal::Name;
 
     #[test]
     fn a_subject_shares_one_quota_with_her_actors_and_nobody_else() {
@@ -180,6 +180,6 @@ mod tests {
             let person = Principal::new(number.to_string().parse().unwrap());
             rate.take_at(person, start + MINUTE * number).unwrap();
         }
-        assert!(lock(&rate.debts).paid_at.len() < 100);
+        assert!(lock(&rate.spent).free_at.len() < 100);
     }
 }

@@ -59,7 +59,7 @@ impl Stored {
         let log = notes
             .map(|it| StoredNote { id: text(&it["envelope_id"]), sender: text(&it["sender_id"]) });
 
-        // Chores open transactions all the time; one that was left open is there at every look.
+        // Sweeps open transactions all the time; one that was left open is there at every look.
         let open = "SELECT count(*) FROM pg_stat_activity
                     WHERE datname = current_database() AND state LIKE 'idle in transaction%'";
         let mut open_transactions = i64::MAX;

@@ -188,6 +188,23 @@ async def test_a_key_goes_only_where_it_is_the_credential_for_its_host(site, oth
         assert not await unverified.can(f"{CURL} -k {BEARER} {url}") and not host.heard
 
 
+async def test_asking_for_an_upgrade_reads_nothing_with_a_providers_key(site, other):
+    variables = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{other.url}/v1"}
+    alice = Shell(site.serve(variables, pass_env=list(variables)), "alice")
+    ask = f'{CURL} -H "Authorization: Bearer $OPENAI_API_KEY" {other.url}/v1/responses'
+    assert await alice.does(f"{ask} -H 'Upgrade: h2c'") == "outside" and not other.has_had(KEY)
+    assert "did not open a WebSocket" in await alice.does(f"{ask} -H 'Upgrade: websocket'")
+    assert await alice.does(f"{ask} -d hi") == "outside"
+    assert other.header("authorization") == f"Bearer {KEY}"
+
+
+async def test_she_cannot_lock_herself_out_of_her_folder(site):
+    alice = Shell(site.serve(max_pids=40), "alice")
+    stopped = await alice.attempt("touch kept; chmod 0 .; for n in $(seq 60); do sleep 20 & done; wait")
+    assert stopped.status.state == State.TASK_STATE_FAILED
+    assert await alice.does("ls") == "kept"
+
+
 async def test_a_websocket_carries_a_key_and_passes_both_ways(site):
     async def greet(socket):
         await socket.send(str(socket.request.headers["authorization"] == f"Bearer {KEY}"))

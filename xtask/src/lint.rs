@@ -2,7 +2,7 @@
 
 use crate::{
     bench::rust_peer,
-    layers,
+    core_layers, layers,
     shell::{Run, cargo, command, target},
     tools,
 };
@@ -10,6 +10,7 @@ use crate::{
 pub(crate) fn run() -> anyhow::Result<()> {
     cargo("fmt --all --check").run()?;
     layers::check()?;
+    core_layers::check()?;
     cargo("clippy --workspace --all-targets --locked -- --deny warnings").run()?;
     cargo("doc --workspace --no-deps --locked --lib")
         .env("RUSTDOCFLAGS", "--deny warnings")

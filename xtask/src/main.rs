@@ -2,6 +2,7 @@
 #![expect(clippy::print_stdout, reason = "this is a command-line tool")]
 
 mod bench;
+mod core_layers;
 mod interop;
 mod layers;
 mod lint;

@@ -9,10 +9,10 @@ use partywall_core::{
 use serde_json::Value;
 
 use crate::{
-    fault::{Code, Fault, lapse},
-    message, push,
+    fault::{Code, Fault},
+    hooks, message,
     render::{Document, Shape, Shown},
-    routes::Visit,
+    request::{Admitted, task_id},
     stream::{Mark, Stream},
 };
 
@@ -28,38 +28,38 @@ pub(crate) enum Answer {
 }
 
 pub(crate) async fn call(
-    visit: Visit,
+    request: Admitted,
     dialect: Dialect,
     method: Method,
     mut params: Fields,
 ) -> Result<Answer, Fault> {
-    let caller = &visit.caller;
+    let caller = &request.caller;
     let document = match method {
-        Method::Send | Method::Stream => return send(visit, dialect, method, params).await,
-        Method::Subscribe => return subscribe(visit, dialect, task_id(&mut params, "id")?).await,
+        Method::Send | Method::Stream => return send(request, dialect, method, params).await,
+        Method::Subscribe => return subscribe(request, dialect, task_id(&mut params, "id")?).await,
         Method::Get => {
             let shape = Shape::whole(dialect).trimmed(history_length(&mut params)?);
             Document::Task(Shown::new(caller.task(task_id(&mut params, "id")?).await?, shape))
         }
         Method::Cancel => {
             let cancellation = caller.cancel(task_id(&mut params, "id")?).await?;
-            if cancellation.too_late && visit.door.settings.cancel_ended_is_error {
+            if cancellation.too_late && request.door.settings.cancel_ended_is_error {
                 return Err(Code::NotCancelable.because("Task cannot be canceled: it has ended"));
             }
             Document::Task(Shown::new(cancellation.view, Shape::whole(dialect)))
         }
         Method::List => list(caller, params).await?,
-        Method::SetPush => Document::Other(push::set(&visit, dialect, params).await?),
-        Method::GetPush => Document::Other(push::get(&visit, dialect, params).await?),
-        Method::ListPush => Document::Other(push::list(&visit, dialect, params).await?),
-        Method::DeletePush => Document::Other(push::delete(&visit, dialect, params).await?),
+        Method::SetPush => Document::Other(hooks::set(&request, dialect, params).await?),
+        Method::GetPush => Document::Other(hooks::get(&request, dialect, params).await?),
+        Method::ListPush => Document::Other(hooks::list(&request, dialect, params).await?),
+        Method::DeletePush => Document::Other(hooks::delete(&request, dialect, params).await?),
         Method::ExtendedCard => return Err(Code::Unsupported.because("There is no extended card")),
     };
     Ok(Answer::Document(document))
 }
 
 async fn send(
-    visit: Visit,
+    request: Admitted,
     dialect: Dialect,
     method: Method,
     mut params: Fields,
@@ -70,36 +70,28 @@ async fn send(
         Dialect::V1 => configuration.boolean("returnImmediately")? != Some(true),
         Dialect::V03 => configuration.boolean("blocking")? != Some(false),
     };
-    let hook = push::sent_with_message(&visit, dialect, &mut configuration)?;
-    let submission = message::read(&visit, dialect, params)?.with_hook(hook);
-    let mut accepted = visit.caller.submit(submission).await?;
+    let hook = hooks::sent_with_message(&request, dialect, &mut configuration)?;
+    let submission = message::read(&request, dialect, params)?.with_hook(hook);
+    let mut accepted = request.caller.submit(submission).await?;
     if method == Method::Stream {
         // Whatever the agent says at once then goes out in the same write as the head.
         tokio::task::yield_now().await;
-        return Ok(Answer::Stream(Box::new(Stream::for_sender(visit, accepted, shape))));
+        return Ok(Answer::Stream(Box::new(Stream::for_sender(request, accepted, shape))));
     }
     let rebuff = accepted.rebuff.take();
-    let view = if waits {
-        tokio::select! {
-            biased;
-            view = accepted.settled() => view?,
-            fault = lapse(visit.caller.scope()) => return Err(fault),
-        }
-    } else {
-        accepted.view
-    };
+    let view = if waits { accepted.settled().await? } else { accepted.view };
     Ok(Answer::Document(Document::Sent(Shown { view, shape, rebuff })))
 }
 
-async fn subscribe(visit: Visit, dialect: Dialect, id: TaskId) -> Result<Answer, Fault> {
-    let stream = match visit.header("last-event-id").map(str::parse::<Mark>).transpose()? {
+async fn subscribe(request: Admitted, dialect: Dialect, id: TaskId) -> Result<Answer, Fault> {
+    let stream = match request.header("last-event-id").map(str::parse::<Mark>).transpose()? {
         Some(mark) => {
-            let (task, feed) = visit.caller.resume(id, mark.position).await?;
-            Stream::resumed(visit, task, feed, mark, dialect)
+            let (task, feed) = request.caller.resume(id, mark.position).await?;
+            Stream::resumed(request, task, feed, mark, dialect)
         }
         None => {
-            let accepted = visit.caller.subscribe(id).await?;
-            Stream::for_subscriber(visit, accepted, Shape::whole(dialect))
+            let accepted = request.caller.subscribe(id).await?;
+            Stream::for_subscriber(request, accepted, Shape::whole(dialect))
         }
     };
     Ok(Answer::Stream(Box::new(stream)))
@@ -137,10 +129,6 @@ async fn list(caller: &Caller, mut params: Fields) -> Result<Document, Fault> {
 fn is_unspecified(status: &Value) -> bool {
     status == 0
         || status.as_str().is_some_and(|name| ["", "0", "TASK_STATE_UNSPECIFIED"].contains(&name))
-}
-
-pub(crate) fn task_id(params: &mut Fields, field: &'static str) -> Result<TaskId, Fault> {
-    Ok(params.required(field)?.parse()?)
 }
 
 fn history_length(params: &mut Fields) -> Result<Option<usize>, Malformed> {

@@ -12,7 +12,7 @@ use partywall_core::agent::{Profile, Skill};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::A2aDoor;
+use crate::door::A2aDoor;
 
 pub(crate) async fn respond(door: &A2aDoor, profile: &Profile, headers: &HeaderMap) -> Response {
     let url = format!("{}/a2a/{}", door.public_url.as_str().trim_end_matches('/'), profile.key);

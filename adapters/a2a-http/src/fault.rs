@@ -2,12 +2,7 @@
 
 use axum::http::StatusCode;
 use partywall_a2a_wire::Malformed;
-use partywall_core::{
-    Incident,
-    identity::{AuthError, Scope},
-    sessions::Error,
-    store::StoreError,
-};
+use partywall_core::{Incident, sessions::Error, store::StoreError};
 use partywall_http::Denial;
 use serde_json::{Value, json};
 
@@ -78,12 +73,6 @@ impl Code {
     }
 }
 
-/// Waits for the caller's credential to expire or be revoked. The task goes on without them.
-pub(crate) async fn lapse(scope: &Scope) -> Fault {
-    scope.lapsed().await;
-    Fault::Denied(AuthError::Invalid("it has expired or been revoked").into())
-}
-
 fn error_info(reason: &str) -> Value {
     json!({
         "@type": "type.googleapis.com/google.rpc.ErrorInfo",
@@ -98,10 +87,16 @@ impl From<Error> for Fault {
             Error::TaskNotFound | Error::SessionNotFound => {
                 return Code::TaskNotFound.because(Error::TaskNotFound.to_string());
             }
+            Error::TooLong(..) => {
+                return Code::InvalidParams.because(format!("Invalid params: {error}"));
+            }
             Error::Invalid(_) | Error::Refused(_) => Code::InvalidParams,
             Error::UnacceptedPart => Code::ContentType,
             Error::NotAsking | Error::Ended => Code::Unsupported,
-            Error::OverQuota(_) | Error::Draining | Error::Store(StoreError::Unavailable(_)) => {
+            Error::Lapsed
+            | Error::OverQuota(_)
+            | Error::Draining
+            | Error::Store(StoreError::Unavailable(_)) => {
                 return Self::Denied(error.into());
             }
             _ => {

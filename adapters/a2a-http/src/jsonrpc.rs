@@ -6,13 +6,14 @@ use axum::{
 };
 use partywall_a2a_wire::{Dialect, Fields, Method};
 use partywall_core::json;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
     calls::{self, Answer},
+    envelope::Envelope,
     fault::{Code, Fault},
-    routes::Visit,
+    request::Admitted,
     stream::Framing,
 };
 
@@ -27,30 +28,10 @@ struct Request {
     params: Option<Value>,
 }
 
-/// What each reply to one request is wrapped in.
-pub(crate) struct Envelope {
-    id: Option<Box<RawValue>>,
-}
-
-#[derive(Serialize)]
-struct Reply<'a, T> {
-    jsonrpc: &'static str,
-    id: Option<&'a RawValue>,
-    #[serde(flatten)]
-    outcome: Outcome<T>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Outcome<T> {
-    Result(T),
-    Error(T),
-}
-
-pub(crate) async fn serve(visit: Visit, body: &[u8]) -> Response {
+pub(crate) async fn serve(request: Admitted, body: &[u8]) -> Response {
     let mut envelope = Envelope { id: None };
-    let answer = match read(&visit, body, &mut envelope) {
-        Ok((dialect, method, params)) => calls::call(visit, dialect, method, params).await,
+    let answer = match read(&request, body, &mut envelope) {
+        Ok((dialect, method, params)) => calls::call(request, dialect, method, params).await,
         Err(fault) => Err(fault),
     };
     match answer {
@@ -62,24 +43,24 @@ pub(crate) async fn serve(visit: Visit, body: &[u8]) -> Response {
 }
 
 fn read(
-    visit: &Visit,
+    request: &Admitted,
     body: &[u8],
     envelope: &mut Envelope,
 ) -> Result<(Dialect, Method, Fields), Fault> {
-    let request = parse(body);
-    if let Ok(Request { id: Some(id), .. }) = &request {
+    let parsed = parse(body);
+    if let Ok(Request { id: Some(id), .. }) = &parsed {
         envelope.id = is_string_or_number(id).then(|| id.clone());
     }
-    visit.require_json()?;
-    let request = request?;
+    request.require_json()?;
+    let parsed = parsed?;
     let (Some(name), true) =
-        (request.method.as_str(), request.jsonrpc == "2.0" && envelope.id.is_some())
+        (parsed.method.as_str(), parsed.jsonrpc == "2.0" && envelope.id.is_some())
     else {
         return Err(
             Code::NotARequest.because("A request needs jsonrpc \"2.0\", an id and a method")
         );
     };
-    let dialect = visit.dialect()?.unwrap_or(Dialect::V03);
+    let dialect = request.dialect()?.unwrap_or(Dialect::V03);
     let other = dialect.pick(Dialect::V03, Dialect::V1);
     let method = dialect.method(name).ok_or_else(|| match other.method(name) {
         Some(_) => {
@@ -87,7 +68,7 @@ fn read(
         }
         None => Code::NoSuchMethod.because("Method not found"),
     })?;
-    let params = request.params.map(|params| Fields::of("params", params)).transpose()?;
+    let params = parsed.params.map(|params| Fields::of("params", params)).transpose()?;
     Ok((dialect, method, params.unwrap_or_default()))
 }
 
@@ -117,18 +98,4 @@ pub(crate) fn not_json(error: &serde_json::Error) -> Fault {
 
 fn is_string_or_number(id: &RawValue) -> bool {
     id.get().starts_with(|first: char| first == '"' || first == '-' || first.is_ascii_digit())
-}
-
-impl Envelope {
-    pub(crate) fn result<'a>(&'a self, result: impl Serialize + 'a) -> impl Serialize + 'a {
-        Reply { jsonrpc: "2.0", id: self.id.as_deref(), outcome: Outcome::Result(result) }
-    }
-
-    pub(crate) fn error(&self, code: Code, message: &str) -> impl Serialize + use<'_> {
-        Reply {
-            jsonrpc: "2.0",
-            id: self.id.as_deref(),
-            outcome: Outcome::Error(code.jsonrpc(message)),
-        }
-    }
 }

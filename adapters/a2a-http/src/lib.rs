@@ -1,5 +1,6 @@
 //! partywall's A2A door, as an axum router: JSON-RPC in 1.0 and 0.3, REST, streaming and push
-//! notifications. It authenticates, translates and calls [`Sessions`], and decides nothing itself.
+//! notifications. It authenticates, translates and calls [`Sessions`](partywall_core::sessions::Sessions),
+//! and decides nothing itself.
 //!
 //! ```no_run
 #![doc = include_str!("../examples/shout.rs")]
@@ -7,99 +8,19 @@
 
 mod calls;
 mod card;
+mod door;
+mod envelope;
 mod fault;
+mod hooks;
 mod jsonrpc;
 mod message;
 mod push;
 mod render;
+mod request;
 mod rest;
 mod routes;
 mod stream;
 
-use std::sync::Arc;
-
-use axum::Router;
-use partywall_core::{quota::Quota, sessions::Sessions};
+pub use door::{A2aDoor, Settings};
 pub use partywall_http::Entrance;
 pub use push::Pusher;
-use url::Url;
-
-/// The door, being set up.
-#[must_use]
-pub struct A2aDoor {
-    sessions: Sessions,
-    entrance: Entrance,
-    public_url: Url,
-    settings: Settings,
-    pusher: Option<Arc<Pusher>>,
-    connections: Quota,
-}
-
-/// How the door behaves.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Settings {
-    /// Whether cards are served without a credential. Default: no.
-    pub public_card: bool,
-    /// Whether a card that is asked for with no version also has the fields that 0.3 clients need,
-    /// which 1.0's strict schema forbids. Default: yes.
-    pub card_for_0_3: bool,
-    /// Whose card is at `/.well-known/agent-card.json` when there are several agents.
-    pub default_agent: Option<String>,
-    /// Whether cancelling an ended task is an error, and does not just return it. Default: no.
-    pub cancel_ended_is_error: bool,
-    /// Whether a repeated message joins the first one's task. Default: yes.
-    pub deduplicate: bool,
-    /// The most text in one message. Default: 32,000 characters.
-    pub max_message_chars: usize,
-    /// The largest request. Default: 8 MiB.
-    pub max_body_bytes: usize,
-    /// How many agents a person's words may have passed through. Default: 3.
-    pub max_delegation_depth: u64,
-    /// Whether a request's `traceparent` is passed to the agent. Default: yes.
-    pub continue_traces: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            public_card: false,
-            card_for_0_3: true,
-            default_agent: None,
-            cancel_ended_is_error: false,
-            deduplicate: true,
-            max_message_chars: 32_000,
-            max_body_bytes: 8 << 20,
-            max_delegation_depth: 3,
-            continue_traces: true,
-        }
-    }
-}
-
-impl A2aDoor {
-    /// A door to every agent of `sessions`. Cards advertise `{public_url}/a2a/{agent}`.
-    pub fn new(sessions: Sessions, entrance: Entrance, public_url: Url) -> Self {
-        let (settings, connections) = (Settings::default(), Quota::connections(256));
-        Self { sessions, entrance, public_url, settings, pusher: None, connections }
-    }
-
-    /// Replaces the default settings.
-    pub fn settings(self, settings: Settings) -> Self {
-        Self { settings, ..self }
-    }
-
-    /// Offers push notifications. `pusher` must also be the notifier of `sessions`.
-    pub fn push(self, pusher: Arc<Pusher>) -> Self {
-        Self { pusher: Some(pusher), ..self }
-    }
-
-    /// Counts each request and stream against this quota, which other doors may share.
-    pub fn connections(self, connections: Quota) -> Self {
-        Self { connections, ..self }
-    }
-
-    /// The routes: everything under `/a2a/{agent}`, and `/.well-known/agent-card.json`.
-    pub fn into_router(self) -> Router {
-        routes::router(Arc::new(self))
-    }
-}

@@ -4,73 +4,60 @@ use partywall_a2a_wire::{Dialect, Fields, Incoming, Malformed, Role, origin};
 use partywall_core::{
     agent::Passing,
     content::{Content, Message, Part},
-    sessions::Submission,
-    task::{Decision, Failure, FailureCode},
+    sessions::{MessageLimits, Submission},
+    task::Decision,
 };
 
-use crate::{
-    fault::{Code, Fault},
-    routes::Visit,
-};
+use crate::{fault::Fault, request::Admitted};
 
 const MAX_ID_CHARS: usize = 256;
 
 pub(crate) fn read(
-    visit: &Visit,
+    request: &Admitted,
     dialect: Dialect,
     mut params: Fields,
 ) -> Result<Submission, Fault> {
-    let settings = &visit.door.settings;
+    let settings = &request.door.settings;
     let fields = params.nested("message")?;
     let Incoming { mut message, role, context_id, task_id } = dialect.read_message(fields)?;
     if role != Some(Role::User) {
         return Err(Malformed::new("role", "must be the user's").into());
     }
-    check(&message, settings.max_message_chars)?;
+    check(&message)?;
     let decision = decision(&message.parts)?;
 
     let mut passing = Passing::default();
-    // The person speaks for herself, so only an actor has her words to pass on.
-    passing.origin = origin::take(&mut message.metadata)
-        .filter(|_| !visit.caller.scope().principal().is_person());
+    passing.origin = origin::take(&mut message.metadata);
     message.parts.iter_mut().for_each(|part| _ = part.metadata.remove(origin::URI));
     if settings.continue_traces {
         passing.traceparent =
-            visit.header("traceparent").filter(|it| is_traceparent(it)).map(Into::into);
-        let state = visit.header("tracestate").filter(|state| state.len() <= 512);
+            request.header("traceparent").filter(|it| is_traceparent(it)).map(Into::into);
+        let state = request.header("tracestate").filter(|state| state.len() <= 512);
         passing.tracestate = passing.traceparent.as_ref().and(state).map(Into::into);
     }
-    let too_deep =
-        passing.origin.as_ref().filter(|origin| origin.hops > settings.max_delegation_depth);
-    let refusal = too_deep.map(|_| {
-        let text = "The request has passed through too many agents (auth.max_delegation_depth).";
-        Failure::new(FailureCode::DelegationTooDeep, text)
-    });
+    let mut limits = MessageLimits::default();
+    limits.max_chars = (settings.max_message_chars, "a2a.max_message_chars");
+    limits.max_hops = settings.max_delegation_depth;
 
     Ok(Submission::new(message)
         .in_context(context_id)
         .on_task(task_id)
         .deciding(decision)
-        .refused(refusal)
+        .within(limits)
         .passing(passing)
         .deduplicated(settings.deduplicate))
 }
 
-fn check(message: &Message, max_chars: usize) -> Result<(), Fault> {
-    let texts = || message.parts.iter().filter_map(Part::as_text);
-    let problem = if !(1..=MAX_ID_CHARS).contains(&message.id.chars().count()) {
-        Malformed::new("messageId", "must be 1 to 256 characters")
+fn check(message: &Message) -> Result<(), Malformed> {
+    if !(1..=MAX_ID_CHARS).contains(&message.id.chars().count()) {
+        Err(Malformed::new("messageId", "must be 1 to 256 characters"))
     } else if message.parts.is_empty() {
-        Malformed::new("parts", "must not be empty")
-    } else if texts().any(str::is_empty) {
-        Malformed::new("text", "must not be empty")
-    } else if texts().flat_map(str::chars).nth(max_chars).is_some() {
-        let limit = format!("text is over the {max_chars} characters set by a2a.max_message_chars");
-        return Err(Code::InvalidParams.because(format!("Invalid params: {limit}")));
+        Err(Malformed::new("parts", "must not be empty"))
+    } else if message.parts.iter().any(|part| part.as_text() == Some("")) {
+        Err(Malformed::new("text", "must not be empty"))
     } else {
-        return Ok(());
-    };
-    Err(problem.into())
+        Ok(())
+    }
 }
 
 /// A data part that has an `approval_id` is an answer to an approval, and must be a whole one.

@@ -12,7 +12,7 @@ use crate::{
     calls::{self, Answer},
     fault::{Code, Fault},
     jsonrpc::{not_json, screen},
-    routes::Visit,
+    request::Admitted,
     stream::Framing,
 };
 
@@ -21,9 +21,9 @@ const PUSH: &str = "pushNotificationConfigs";
 /// A method, and the parameters that its path gives.
 type Route<'a> = (Method, Vec<(&'static str, &'a str)>);
 
-pub(crate) async fn serve(visit: Visit, path: &str, body: &[u8]) -> Response {
-    let answer = match read(&visit, path, body) {
-        Ok((method, params)) => calls::call(visit, Dialect::V1, method, params).await,
+pub(crate) async fn serve(request: Admitted, path: &str, body: &[u8]) -> Response {
+    let answer = match read(&request, path, body) {
+        Ok((method, params)) => calls::call(request, Dialect::V1, method, params).await,
         Err(fault) => Err(fault),
     };
     match answer {
@@ -37,26 +37,26 @@ pub(crate) async fn serve(visit: Visit, path: &str, body: &[u8]) -> Response {
     }
 }
 
-fn read(visit: &Visit, path: &str, body: &[u8]) -> Result<(Method, Fields), Fault> {
+fn read(request: &Admitted, path: &str, body: &[u8]) -> Result<(Method, Fields), Fault> {
     let decoded: Vec<_> =
         path.split('/').map(|s| percent_decode_str(s).decode_utf8_lossy()).collect();
     let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
-    let verb = visit.head.method.as_str();
+    let verb = request.head.method.as_str();
     // Any route may follow a tenant, which is ignored: the credential alone gives the tenant.
     let found = route(verb, &segments).or_else(|| route(verb, segments.get(1..)?));
     let (method, in_path) = found.ok_or_else(|| Code::NoSuchMethod.because("No such route"))?;
-    if visit.dialect()? == Some(Dialect::V03) {
+    if request.dialect()? == Some(Dialect::V03) {
         return Err(Code::Version.because("REST needs A2A-Version: 1.0"));
     }
 
     let mut params = Fields::default();
     if !body.trim_ascii().is_empty() {
-        visit.require_json()?;
+        request.require_json()?;
         screen(body)?;
         let json: Value = serde_json::from_slice(body).map_err(|error| not_json(&error))?;
         params = Fields::of("the body", json)?;
     }
-    params.0.extend(visit.query().map(|(name, value)| (name.into_owned(), value.into())));
+    params.0.extend(request.query().map(|(name, value)| (name.into_owned(), value.into())));
     params.0.extend(in_path.into_iter().map(|(name, value)| (name.to_owned(), value.into())));
     Ok((method, params))
 }

@@ -5,43 +5,28 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{
-        HeaderMap, Method, StatusCode,
-        header::{ALLOW, CONTENT_TYPE},
-        request::Parts,
-    },
+    http::{HeaderMap, Method, StatusCode, header::ALLOW},
     response::{IntoResponse, Response},
     routing::{any, get},
 };
-use partywall_a2a_wire::Dialect;
-use partywall_core::{identity::Scope, quota::Share, sessions::Caller};
+use partywall_core::{identity::Scope, sessions::Caller};
 use partywall_http::{Denial, read_body};
 use percent_encoding::percent_decode_str;
 use tracing::Instrument;
 
-use crate::{
-    A2aDoor, card,
-    fault::{Code, Fault},
-    jsonrpc, rest,
-};
+use crate::{card, door::A2aDoor, jsonrpc, request::Admitted, rest};
 
 const CARD: &str = ".well-known/agent-card.json";
 
-/// A request that has been let in.
-pub(crate) struct Visit {
-    pub(crate) door: Arc<A2aDoor>,
-    pub(crate) caller: Caller,
-    pub(crate) head: Parts,
-    /// Held for as long as the answer takes.
-    pub(crate) share: Share,
-}
-
-pub(crate) fn router(door: Arc<A2aDoor>) -> Router {
-    // One handler for all below the prefix, so that the credential is checked before the path.
-    Router::new()
-        .route("/a2a/{*path}", any(below_prefix))
-        .route(&format!("/{CARD}"), get(default_card))
-        .with_state(door)
+impl A2aDoor {
+    /// The routes: everything under `/a2a/{agent}`, and `/.well-known/agent-card.json`.
+    pub fn into_router(self) -> Router {
+        // One handler for all below the prefix, so that the credential is checked before the path.
+        Router::new()
+            .route("/a2a/{*path}", any(below_prefix))
+            .route(&format!("/{CARD}"), get(default_card))
+            .with_state(Arc::new(self))
+    }
 }
 
 async fn below_prefix(
@@ -62,14 +47,14 @@ async fn below_prefix(
     let span = tracing::error_span!("request", door = "a2a");
     let answer = async {
         let body = read_body(body, &head.headers, door.settings.max_body_bytes).await?;
-        let visit = Visit { door, caller, head, share };
+        let request = Admitted { door, caller, head, share };
         Ok(match route {
-            "" if visit.head.method == Method::POST => jsonrpc::serve(visit, &body).await,
+            "" if request.head.method == Method::POST => jsonrpc::serve(request, &body).await,
             "" => {
                 let denial = Denial::new(StatusCode::METHOD_NOT_ALLOWED, "JSON-RPC takes POST.");
                 ([(ALLOW, "POST")], denial).into_response()
             }
-            _ => rest::serve(visit, route, &body).await,
+            _ => rest::serve(request, route, &body).await,
         })
     };
     answer.instrument(span).await
@@ -102,38 +87,4 @@ async fn serve_card(
 
 fn caller(door: &A2aDoor, scope: &Scope, agent: &str) -> Result<Caller, Denial> {
     door.sessions.caller(scope, agent).ok_or_else(Denial::unknown_agent)
-}
-
-impl Visit {
-    pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        self.head.headers.get(name)?.to_str().ok().filter(|value| !value.is_empty())
-    }
-
-    pub(crate) fn query(&self) -> url::form_urlencoded::Parse<'_> {
-        url::form_urlencoded::parse(self.head.uri.query().unwrap_or_default().as_bytes())
-    }
-
-    /// The version that the request names, if it names one.
-    pub(crate) fn dialect(&self) -> Result<Option<Dialect>, Fault> {
-        let in_query = || self.query().find(|(key, _)| key.eq_ignore_ascii_case("a2a-version"));
-        let named = self.header("a2a-version").map(Into::into).or_else(|| Some(in_query()?.1));
-        let read = |version: std::borrow::Cow<str>| {
-            Dialect::of_version(&version)
-                .ok_or_else(|| Code::Version.because("A2A-Version must be 1.0 or 0.3"))
-        };
-        named.filter(|version| !version.is_empty()).map(read).transpose()
-    }
-
-    pub(crate) fn require_json(&self) -> Result<(), Fault> {
-        let Some(given) = self.header(CONTENT_TYPE.as_str()) else { return Ok(()) };
-        let given = given.split(';').next().unwrap_or_default().trim();
-        if ["application/json", "application/a2a+json"]
-            .iter()
-            .any(|json| given.eq_ignore_ascii_case(json))
-        {
-            return Ok(());
-        }
-        Err(Code::ContentType
-            .because("Content-Type must be application/json or application/a2a+json"))
-    }
 }

@@ -1,34 +1,28 @@
 //! A task's feed as server-sent events.
 
-use std::{collections::VecDeque, fmt, str::FromStr, time::Duration};
+use std::{collections::VecDeque, fmt, str::FromStr};
 
-use axum::response::{
-    IntoResponse, Response, Sse,
-    sse::{self, KeepAlive},
-};
+use axum::response::{Response, sse};
 use partywall_a2a_wire::{Dialect, Malformed};
 use partywall_core::{
     agent::{ArtifactChunk, Output},
-    identity::Scope,
     quota::Share,
     sessions::{Accepted, Feed, Update},
     task::{Event, Position, State, Task},
 };
+use partywall_http::event_stream;
 use serde::Serialize;
 
 use crate::{
-    fault::{Code, Fault, lapse},
-    jsonrpc::Envelope,
+    envelope::Envelope,
+    fault::{Code, Fault},
     render::{self, About, Shape, Shown},
-    routes::Visit,
+    request::Admitted,
 };
-
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub(crate) struct Stream {
     first: Option<Shown>,
     feed: Feed,
-    scope: Scope,
     task: Task,
     dialect: Dialect,
     /// A sender's stream closes when the task needs input, a subscriber's only when it ends.
@@ -52,28 +46,27 @@ pub(crate) struct Mark {
 }
 
 impl Stream {
-    pub(crate) fn for_sender(visit: Visit, accepted: Accepted, shape: Shape) -> Self {
-        Self::opening(visit, accepted, shape, State::is_settled)
+    pub(crate) fn for_sender(request: Admitted, accepted: Accepted, shape: Shape) -> Self {
+        Self::opening(request, accepted, shape, State::is_settled)
     }
 
-    pub(crate) fn for_subscriber(visit: Visit, accepted: Accepted, shape: Shape) -> Self {
-        Self::opening(visit, accepted, shape, State::has_ended)
+    pub(crate) fn for_subscriber(request: Admitted, accepted: Accepted, shape: Shape) -> Self {
+        Self::opening(request, accepted, shape, State::has_ended)
     }
 
     pub(crate) fn resumed(
-        visit: Visit,
+        request: Admitted,
         task: Task,
         feed: Feed,
         mark: Mark,
         dialect: Dialect,
     ) -> Self {
-        let (scope, _share) = (visit.caller.scope().clone(), visit.share);
-        let closes_at = State::has_ended;
-        Self { first: None, feed, scope, task, dialect, closes_at, mark, closed: false, _share }
+        let (closes_at, _share) = (State::has_ended, request.share);
+        Self { first: None, feed, task, dialect, closes_at, mark, closed: false, _share }
     }
 
     fn opening(
-        visit: Visit,
+        request: Admitted,
         accepted: Accepted,
         shape: Shape,
         closes_at: fn(&State) -> bool,
@@ -81,7 +74,7 @@ impl Stream {
         let Accepted { view, feed, rebuff, .. } = accepted;
         let position = if view.state().has_ended() { Position::END } else { view.task.log_end };
         let mark = Mark { position, reply_is_open: !view.reply().is_empty() };
-        let rest = Self::resumed(visit, view.task.clone(), feed, mark, shape.dialect);
+        let rest = Self::resumed(request, view.task.clone(), feed, mark, shape.dialect);
         Self { first: Some(Shown { view, shape, rebuff }), closes_at, ..rest }
     }
 
@@ -94,10 +87,7 @@ impl Stream {
                 }
                 Some((outbox.events.pop_front()?, (stream, outbox)))
             });
-        // Without this header nginx holds chunks back.
-        let unbuffered = [("x-accel-buffering", "no")];
-        (unbuffered, Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)))
-            .into_response()
+        event_stream(events)
     }
 
     async fn advance(&mut self, outbox: &mut Outbox) {
@@ -109,17 +99,12 @@ impl Stream {
             }
             return;
         }
-        let next = tokio::select! {
-            biased;
-            fault = lapse(&self.scope) => Err(fault),
-            next = self.feed.next() => next.map_err(Fault::from),
-        };
-        match next {
+        match self.feed.next().await {
             Ok(Some(update)) => self.tell(update, outbox),
             Ok(None) => self.closed = true,
-            Err(fault) => {
+            Err(error) => {
                 self.closed = true;
-                outbox.fail(fault);
+                outbox.fail(error.into());
             }
         }
     }

@@ -57,9 +57,12 @@ pub(crate) fn about(session: &str) -> impl Fn(sessions::Error) -> Error {
 }
 
 pub(crate) fn from_service(cause: sessions::Error) -> Error {
-    use sessions::Error::{Agent, Invalid, OverQuota, Refused, Store, UnacceptedPart};
+    use sessions::Error::{
+        Agent, Invalid, Lapsed, OverQuota, Refused, Store, TooLong, UnacceptedPart,
+    };
     match cause {
-        Invalid(_) | UnacceptedPart => invalid_params(cause),
+        Lapsed => unauthenticated(format!("{cause}.")),
+        Invalid(_) | TooLong(..) | UnacceptedPart => invalid_params(cause),
         Refused(_) | OverQuota(_) => invalid_request(cause.to_string()),
         Agent(_) => internal(cause.to_string()),
         Store(cause) => from_store(cause),

@@ -12,8 +12,11 @@
 mod connection;
 mod door;
 mod fault;
-mod narrator;
+mod open_prompts;
 mod prompt;
+mod sign_in;
+mod streams;
+mod updates;
 #[cfg(feature = "websocket")]
 mod websocket;
 

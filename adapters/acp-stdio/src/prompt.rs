@@ -15,13 +15,13 @@ use partywall_core::{
 };
 use tokio::sync::watch;
 
-use crate::{fault, narrator::Narrator};
+use crate::{fault, updates::Updates};
 
 pub(crate) struct Prompt {
     pub(crate) caller: watch::Receiver<Caller>,
     pub(crate) task: TaskId,
     pub(crate) feed: Feed,
-    pub(crate) narrator: Narrator,
+    pub(crate) updates: Updates,
     /// The session's earlier prompts. An update names no prompt, so theirs must all go first.
     pub(crate) ahead: Vec<Signal>,
     pub(crate) answered: Signal,
@@ -35,7 +35,7 @@ impl Prompt {
             // Nobody knows yet how the task will end, so it cannot be said to be cancelled.
             () = abandoned.raised() => Err(fault::internal("The cancel could not be stored.")),
         };
-        self.narrator.peer().respond(&request, outcome.map(PromptResponse::new)).await;
+        self.updates.peer().respond(&request, outcome.map(PromptResponse::new)).await;
     }
 
     async fn follow(&mut self) -> Result<StopReason, Error> {
@@ -49,7 +49,7 @@ impl Prompt {
             }
             next = match event {
                 Event::Output(output) => {
-                    self.narrator.tell(&output).await;
+                    self.updates.tell(&output).await;
                     self.next_event().await?
                 }
                 Event::Status(status) => match status.state {
@@ -64,7 +64,7 @@ impl Prompt {
     }
 
     async fn conclude(&mut self, state: State) -> Result<StopReason, Error> {
-        self.narrator.tell_ending(&state).await;
+        self.updates.tell_ending(&state).await;
         match state {
             State::Completed(reason) => Ok(show_stop(reason)),
             State::Failed(failure) => Err(fault::internal(failure.text)),
@@ -79,7 +79,7 @@ impl Prompt {
     async fn await_approval(&mut self, approval: &Approval) -> Result<Option<Event>, Error> {
         if self.caller().may_answer_approvals() {
             let choices = choices(approval);
-            let answer = match self.narrator.ask(&approval.call, &choices).await {
+            let answer = match self.updates.ask(&approval.call, &choices).await {
                 Err(unsent) => Err(unsent.into()),
                 Ok(mut question) => tokio::select! {
                     biased;
@@ -112,14 +112,19 @@ impl Prompt {
             Ok(Outcome::Cancelled) | Err(RequestError::Unsent(Unsent::Gone)) => {
                 return caller.cancel(self.task).await.map(drop);
             }
-            Ok(Outcome::Selected(selected)) if !caller.scope().has_lapsed() => {
+            Ok(Outcome::Selected(selected)) => {
                 choices.iter().find(|choice| *choice.id == *selected.option_id.0)
             }
             _ => None,
         };
         let mut decision = Decision::new(approval.id, chosen.is_some_and(|c| c.approves));
         decision.choice = chosen.filter(|c| approval.choices.contains(c)).map(|c| c.id.clone());
-        caller.decide(self.task, decision).await
+        match caller.decide(self.task, decision).await {
+            Err(sessions::Error::Lapsed) => {
+                caller.decide(self.task, Decision::new(approval.id, false)).await
+            }
+            outcome => outcome,
+        }
     }
 
     async fn next_event(&mut self) -> Result<Option<Event>, Error> {

@@ -13,6 +13,7 @@ use partywall_core::{
     async_trait,
     content::Content,
     identity::Principal,
+    task::Failure,
 };
 use serde_json::Value;
 use tokio::{
@@ -28,7 +29,7 @@ use crate::{
     prompt,
     relay::relay,
     session::{ChildSession, Memo, Slot},
-    settings::Patience,
+    settings::Timeouts,
 };
 
 /// After its grace, a cancelled turn needs a moment more to kill its child.
@@ -44,26 +45,26 @@ pub struct AcpAgent {
     first_offer: OnceCell<Offer>,
     auth_method: Option<String>,
     mode: Option<String>,
-    patience: Patience,
+    timeouts: Timeouts,
 }
 
 impl AcpAgent {
     /// Checks the settings. `name` tells its folders from those of other agents in one `work_root`.
     pub fn new(host: &Host, name: &str, settings: Settings) -> Result<Self, InvalidSetting> {
-        let patience = settings.patience()?;
+        let timeouts = settings.timeouts()?;
         let capacity = InvalidSetting::positive("max_processes", settings.max_processes)?;
         Ok(Self {
             program: Program::new(host, name, settings.for_child(settings.command.clone()))?,
-            children: Pool::new(Bounds { capacity, idle: patience.idle, wait: patience.start }),
+            children: Pool::new(Bounds { capacity, idle: timeouts.idle, wait: timeouts.start }),
             first_offer: OnceCell::new(),
             auth_method: settings.auth_method,
             mode: settings.mode,
-            patience,
+            timeouts,
         })
     }
 
     async fn link(&self, child: Child) -> Result<Link, BoxError> {
-        Ok(Link::open(child, self.auth_method.as_deref(), self.patience.start).await?)
+        Ok(Link::open(child, self.auth_method.as_deref(), self.timeouts.start).await?)
     }
 
     async fn child_of(&self, owner: &Principal) -> Result<Lease<Link>, BoxError> {
@@ -106,7 +107,7 @@ impl AcpAgent {
         let Some((session, blocks)) = unless_stopped(turn, prepare).await? else {
             return Ok(Ending::Canceled);
         };
-        let outcome = relay(turn, &link, &session.route, blocks, self.patience).await;
+        let outcome = relay(turn, &link, &session.route, blocks, self.timeouts).await;
         let has_file = turn.message().parts.iter().any(|p| matches!(p.content, Content::Bytes(_)));
         match &outcome {
             // The child may keep the file that it choked on, and fail on every later turn.
@@ -136,7 +137,7 @@ impl AcpAgent {
 
     /// It is asked once, so a child that cannot tell holds only one editor up.
     async fn learn_first_offer(&self) -> Offer {
-        match timeout(FIRST_OFFER_PATIENCE.min(self.patience.start), self.trial()).await {
+        match timeout(FIRST_OFFER_PATIENCE.min(self.timeouts.start), self.trial()).await {
             Ok(Ok((_link, session))) => {
                 // Commands are told just after the session has opened.
                 session.route.listen().aftermath(drop).await;
@@ -154,7 +155,7 @@ impl AcpAgent {
 impl Agent for AcpAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
         self.take_turn(&turn).await.or_else(|cause| match in_the_owners_words(&cause) {
-            Some(words) => Ok(Ending::failed(&words, &*cause)),
+            Some(words) => Ok(Ending::Failed(Failure::reported(&words, &*cause))),
             None => Err(cause),
         })
     }
@@ -191,7 +192,7 @@ impl Agent for AcpAgent {
     }
 
     fn cancel_grace(&self) -> Duration {
-        self.patience.cancel.saturating_add(TIME_TO_KILL)
+        self.timeouts.cancel.saturating_add(TIME_TO_KILL)
     }
 
     async fn check(&self) -> Result<(), BoxError> {

@@ -29,7 +29,22 @@ pub(crate) struct Choices {
     /// How often the person has changed them, which tells the later of two.
     pub(crate) revision: u64,
     pub(crate) mode: Option<String>,
-    options: BTreeMap<String, Value>,
+    pub(crate) options: BTreeMap<String, Value>,
+}
+
+impl Choices {
+    /// Takes in her `change` and what followed from it, and nothing that an actor's turn has set.
+    pub(crate) fn adopt(&mut self, change: &Adjustment, before: &Self, after: Self) {
+        let named = if let Adjustment::Option(id, _) = change { Some(id) } else { None };
+        if after.mode != before.mode || named.is_none_or(|id| !after.options.contains_key(id)) {
+            self.mode = after.mode;
+        }
+        let is_hers = |(id, value): &(String, Value)| {
+            named == Some(id) || before.options.get(id) != Some(value)
+        };
+        self.options.extend(after.options.into_iter().filter(is_hers));
+        self.revision += 1;
+    }
 }
 
 impl Offer {
@@ -210,5 +225,26 @@ fn set(option: &mut SessionConfigOption, value: &Value) {
         }
         (SessionConfigKind::Boolean(flag), Value::Bool(value)) => flag.current_value = *value,
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn her_change_is_kept_and_what_an_actor_set_is_not() {
+        let set = |mode: &str, model: &str, effort: &str| -> Choices {
+            serde_json::from_value(
+                json!({"mode": mode, "options": {"model": model, "effort": effort}}),
+            )
+            .unwrap()
+        };
+        let (mut hers, actors) = (set("ask", "small", "low"), set("bypass", "small", "high"));
+        let change = Adjustment::Option("model".into(), json!("large"));
+        hers.adopt(&change, &actors, set("bypass", "large", "high"));
+        assert_eq!(hers, Choices { revision: 1, ..set("ask", "large", "low") });
+        hers.adopt(&Adjustment::Mode("bypass".into()), &actors, actors.clone());
+        assert_eq!(hers, Choices { revision: 2, ..set("bypass", "large", "low") });
     }
 }

@@ -9,7 +9,7 @@ use partywall_acp_wire::{
 use partywall_core::{
     agent::{Output, ToolCall, Turn},
     content::{Content, Part},
-    session::Exchange,
+    conversation::Exchange,
     store::StoreError,
 };
 use serde_json::json;

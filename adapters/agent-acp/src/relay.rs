@@ -21,7 +21,7 @@ use crate::{
     link::Link,
     recorder::Recorder,
     routes::{Heard, Route, answer},
-    settings::Patience,
+    settings::Timeouts,
     silence::Silence,
 };
 
@@ -36,16 +36,16 @@ pub(crate) async fn relay(
     link: &Link,
     route: &Route,
     blocks: Vec<ContentBlock>,
-    patience: Patience,
+    timeouts: Timeouts,
 ) -> Result<StopReason, Error> {
     let (questions, waiting) = mpsc::channel(QUEUED_QUESTIONS);
-    let recorder = Recorder::new(turn, route, questions, patience.approval);
-    let silence = Silence::of_at_most(patience.silence);
+    let recorder = Recorder::new(turn, route, questions, timeouts.approval);
+    let silence = Silence::of_at_most(timeouts.silence);
     // In this order, the prompt goes before its cancel, and the cancel before what it answers.
     let stopped = tokio::select! {
         biased;
         stopped = follow(recorder, link, route, blocks, &silence) => stopped,
-        never = enforce_stop(turn, link, route, &silence, patience.cancel) => match never {},
+        never = enforce_stop(turn, link, route, &silence, timeouts.cancel) => match never {},
         never = ask_in_turn(turn, link, &silence, waiting) => match never {},
     };
     match stopped {

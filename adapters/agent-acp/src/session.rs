@@ -10,8 +10,8 @@ use partywall_acp_wire::schema::{NewSessionResponse, SessionId};
 use partywall_child::Pooled;
 use partywall_core::{
     agent::{Adjustment, SessionContext, Workspace},
+    conversation::SessionKey,
     lock::lock,
-    session::SessionKey,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -143,22 +143,19 @@ impl ChildSession {
     pub(crate) fn has_seen(&self, turn: u64, was_the_persons: bool) {
         lock(&self.memo).seen = turn;
         if was_the_persons {
-            self.keep_choices(0);
+            self.keep_choices();
         }
     }
 
     /// Makes the person's change. Returns `false` if the child does not offer it.
     pub(crate) async fn adjust(&self, link: &Link, change: &Adjustment) -> Result<bool, Error> {
-        let mode = || self.route.offer(|offer| offer.choices(0).mode);
-        let (before, chosen) = (mode(), lock(&self.memo).choices.mode.clone());
+        let now = || self.route.offer(|offer| offer.choices(0));
+        let before = now();
         if !self.change(link, change).await? {
             return Ok(false);
         }
-        self.keep_choices(1);
-        // By choosing a model she does not choose the mode that an actor's turn has got into.
-        if matches!(change, Adjustment::Option(..)) && mode() == before {
-            lock(&self.memo).choices.mode = chosen;
-        }
+        let after = now();
+        lock(&self.memo).choices.adopt(change, &before, after);
         Ok(true)
     }
 
@@ -190,7 +187,7 @@ impl ChildSession {
                 (outcome, _) => tracing::info!(?outcome, "a child's option could not be set again"),
             }
         }
-        self.keep_choices(0);
+        self.keep_choices();
         Ok(())
     }
 
@@ -239,13 +236,11 @@ impl ChildSession {
         Ok(true)
     }
 
-    /// Takes what the child is set to for the person's choices, `steps` revisions on.
-    fn keep_choices(&self, steps: u64) {
+    /// Takes what the child is set to for the person's choices.
+    fn keep_choices(&self) {
         let mut memo = lock(&self.memo);
         let now = self.route.offer(|offer| offer.choices(memo.choices.revision));
-        let steps = steps.max((now != memo.choices).into());
-        memo.choices = now;
-        memo.choices.revision += steps;
+        memo.choices = Choices { revision: now.revision + u64::from(now != memo.choices), ..now };
     }
 }
 

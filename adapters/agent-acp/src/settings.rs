@@ -31,7 +31,7 @@ partywall_child::settings! {
 
 /// How long things may take.
 #[derive(Clone, Copy)]
-pub(crate) struct Patience {
+pub(crate) struct Timeouts {
     pub(crate) idle: Duration,
     pub(crate) start: Duration,
     pub(crate) silence: Duration,
@@ -45,8 +45,8 @@ impl Settings {
         Self { command: command.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
-    pub(crate) fn patience(&self) -> Result<Patience, InvalidSetting> {
-        Ok(Patience {
+    pub(crate) fn timeouts(&self) -> Result<Timeouts, InvalidSetting> {
+        Ok(Timeouts {
             idle: InvalidSetting::seconds("idle_timeout_s", self.idle_timeout_s)?,
             start: InvalidSetting::seconds("start_timeout_s", self.start_timeout_s)?,
             silence: InvalidSetting::seconds("silence_timeout_s", self.silence_timeout_s)?,

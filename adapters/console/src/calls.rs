@@ -16,21 +16,25 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::{overview, render, routes::Visit, stream};
+use crate::{
+    overview::{self, CONVERSATIONS_PER_PAGE},
+    render,
+    request::Admitted,
+    stream,
+};
 
-pub(crate) const CONVERSATIONS_PER_PAGE: usize = 50;
 const TURNS_PER_PAGE: usize = 30;
 
-pub(crate) async fn answer(name: &str, visit: Visit) -> Result<Response, Denial> {
+pub(crate) async fn answer(name: &str, request: Admitted) -> Result<Response, Denial> {
     let document = match name {
-        "overview" => return overview::watch(visit).await,
-        "follow" => return follow(visit).await,
-        "list" => list(&visit).await?,
-        "read" => read(&visit).await?,
-        "delete" => delete(&visit).await?,
-        "send" => send(&visit).await?,
-        "cancel" => cancel(&visit).await?,
-        "decide" => decide(&visit).await?,
+        "overview" => return overview::watch(request).await,
+        "follow" => return follow(request).await,
+        "list" => list(&request).await?,
+        "read" => read(&request).await?,
+        "delete" => delete(&request).await?,
+        "send" => send(&request).await?,
+        "cancel" => cancel(&request).await?,
+        "decide" => decide(&request).await?,
         _ => return Err(Denial::new(StatusCode::NOT_FOUND, "No such call.")),
     };
     Ok(Json(document).into_response())
@@ -43,31 +47,31 @@ struct OnTask {
 }
 
 /// A task's latest turn so far, and then the rest as it comes.
-async fn follow(visit: Visit) -> Result<Response, Denial> {
-    let OnTask { agent, task } = visit.params()?;
-    let (caller, id) = (visit.caller(&agent)?, task.parse()?);
+async fn follow(request: Admitted) -> Result<Response, Denial> {
+    let OnTask { agent, task } = request.params()?;
+    let (caller, id) = (request.caller(&agent)?, task.parse()?);
     let (view, feed) = match caller.subscribe(id).await {
         Ok(accepted) => (accepted.view, Some(accepted.feed)),
         Err(Error::Ended) => (caller.task(id).await?, None),
         Err(error) => return Err(error.into()),
     };
-    Ok(stream::respond(visit, stream::of_turn(&view, feed)))
+    Ok(stream::respond(request, stream::of_turn(&view, feed)))
 }
 
-async fn list(visit: &Visit) -> Result<Value, Denial> {
+async fn list(request: &Admitted) -> Result<Value, Denial> {
     #[derive(Deserialize)]
     struct Params {
         agent: String,
         after: Option<String>,
     }
-    let Params { agent, after } = visit.params()?;
+    let Params { agent, after } = request.params()?;
     let mut query = SessionQuery::first(CONVERSATIONS_PER_PAGE);
     query.after = after.map(|cursor| cursor.parse()).transpose()?;
-    Ok(render::conversations(&visit.caller(&agent)?.sessions(query).await?))
+    Ok(render::conversations(&request.caller(&agent)?.sessions(query).await?))
 }
 
 /// The latest page of a conversation's turns between `first` and `last`.
-async fn read(visit: &Visit) -> Result<Value, Denial> {
+async fn read(request: &Admitted) -> Result<Value, Denial> {
     #[derive(Deserialize)]
     struct Params {
         agent: String,
@@ -75,8 +79,8 @@ async fn read(visit: &Visit) -> Result<Value, Denial> {
         first: Option<u64>,
         last: Option<u64>,
     }
-    let Params { agent, conversation, first, last } = visit.params()?;
-    let caller = visit.caller(&agent)?;
+    let Params { agent, conversation, first, last } = request.params()?;
+    let caller = request.caller(&agent)?;
     let mut session = caller.session(&conversation).await?;
     session.turns = session.turns.min(last.unwrap_or(u64::MAX));
     let (mut transcript, mut turns) = (caller.transcript(&session), Vec::new());
@@ -91,27 +95,27 @@ async fn read(visit: &Visit) -> Result<Value, Denial> {
     Ok(json!({ "conversation": render::conversation(&session), "turns": turns, "more": more }))
 }
 
-async fn delete(visit: &Visit) -> Result<Value, Denial> {
+async fn delete(request: &Admitted) -> Result<Value, Denial> {
     #[derive(Deserialize)]
     struct Params {
         agent: String,
         conversation: String,
     }
-    let Params { agent, conversation } = visit.params()?;
-    let deleted = visit.caller(&agent)?.delete_session(&conversation).await?;
+    let Params { agent, conversation } = request.params()?;
+    let deleted = request.caller(&agent)?.delete_session(&conversation).await?;
     if deleted { Ok(json!({})) } else { Err(Error::SessionNotFound.into()) }
 }
 
 /// With no conversation, it begins one.
-async fn send(visit: &Visit) -> Result<Value, Denial> {
+async fn send(request: &Admitted) -> Result<Value, Denial> {
     #[derive(Deserialize)]
     struct Params {
         agent: String,
         conversation: Option<String>,
         text: String,
     }
-    let Params { agent, conversation, text } = visit.params()?;
-    let caller = visit.caller(&agent)?;
+    let Params { agent, conversation, text } = request.params()?;
+    let caller = request.caller(&agent)?;
     if text.is_empty() {
         return Err(Error::Invalid("The message is empty").into());
     }
@@ -123,12 +127,12 @@ async fn send(visit: &Visit) -> Result<Value, Denial> {
     Ok(json!({ "task": task.id, "conversation": task.context_id, "turn": task.turn }))
 }
 
-async fn cancel(visit: &Visit) -> Result<Value, Denial> {
-    let OnTask { agent, task } = visit.params()?;
-    Ok(render::status(visit.caller(&agent)?.cancel(task.parse()?).await?.view.state()))
+async fn cancel(request: &Admitted) -> Result<Value, Denial> {
+    let OnTask { agent, task } = request.params()?;
+    Ok(render::status(request.caller(&agent)?.cancel(task.parse()?).await?.view.state()))
 }
 
-async fn decide(visit: &Visit) -> Result<Value, Denial> {
+async fn decide(request: &Admitted) -> Result<Value, Denial> {
     #[derive(Deserialize)]
     struct Params {
         agent: String,
@@ -136,8 +140,8 @@ async fn decide(visit: &Visit) -> Result<Value, Denial> {
         approval: String,
         approved: bool,
     }
-    let Params { agent, task, approval, approved } = visit.params()?;
+    let Params { agent, task, approval, approved } = request.params()?;
     let decision = Decision::new(approval, approved);
-    visit.caller(&agent)?.decide(task.parse()?, decision).await?;
+    request.caller(&agent)?.decide(task.parse()?, decision).await?;
     Ok(json!({}))
 }

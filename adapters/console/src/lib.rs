@@ -16,46 +16,13 @@
 //! may change them.
 
 mod calls;
+mod door;
 mod overview;
 mod page;
 mod render;
+mod request;
 mod routes;
 mod stream;
 
-use std::sync::Arc;
-
-use axum::Router;
-use partywall_core::{quota::Quota, sessions::Sessions};
+pub use door::ConsoleDoor;
 pub use partywall_http::Entrance;
-
-/// The door, being set up.
-#[must_use]
-pub struct ConsoleDoor {
-    sessions: Sessions,
-    entrance: Entrance,
-    connections: Quota,
-    max_body_bytes: usize,
-}
-
-impl ConsoleDoor {
-    /// A console for every agent of `sessions`.
-    pub fn new(sessions: Sessions, entrance: Entrance) -> Self {
-        Self { sessions, entrance, connections: Quota::connections(256), max_body_bytes: 8 << 20 }
-    }
-
-    /// Counts each request and stream against this quota, which other doors may share.
-    pub fn connections(self, connections: Quota) -> Self {
-        Self { connections, ..self }
-    }
-
-    /// The largest request. Default: 8 MiB.
-    pub fn max_body_bytes(self, max_body_bytes: usize) -> Self {
-        Self { max_body_bytes, ..self }
-    }
-
-    /// The routes: the page at `/`, and everything under `/console/`. The page's URLs are
-    /// relative, so it works below any prefix, at an address that ends in a slash.
-    pub fn into_router(self) -> Router {
-        routes::router(Arc::new(self))
-    }
-}

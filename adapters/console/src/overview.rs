@@ -13,7 +13,9 @@ use partywall_http::Denial;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::{calls::CONVERSATIONS_PER_PAGE, render, routes::Visit, stream::respond};
+use crate::{render, request::Admitted, stream::respond};
+
+pub(crate) const CONVERSATIONS_PER_PAGE: usize = 50;
 
 /// Wake-ups are about one session each, so a new one is found only by looking.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -30,8 +32,8 @@ struct Watcher {
     requests: HashMap<TaskId, String>,
 }
 
-pub(crate) async fn watch(visit: Visit) -> Result<Response, Denial> {
-    let Visit { sessions, scope, .. } = &visit;
+pub(crate) async fn watch(request: Admitted) -> Result<Response, Denial> {
+    let Admitted { sessions, scope, .. } = &request;
     let callers = sessions.profiles().filter_map(|profile| sessions.caller(scope, &profile.key));
     let mut watcher = Watcher {
         sessions: sessions.clone(),
@@ -44,7 +46,7 @@ pub(crate) async fn watch(visit: Visit) -> Result<Response, Denial> {
         let next = watcher.change_from(&last).await?;
         Ok(Some((next.clone(), (watcher, next))))
     });
-    Ok(respond(visit, stream::iter([Ok(first)]).chain(later)))
+    Ok(respond(request, stream::iter([Ok(first)]).chain(later)))
 }
 
 impl Watcher {

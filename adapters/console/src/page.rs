@@ -12,7 +12,7 @@ use axum::{
 };
 use partywall_http::Denial;
 
-use crate::ConsoleDoor;
+use crate::door::ConsoleDoor;
 
 const INDEX: &str = include_str!("../page/index.html");
 

@@ -3,7 +3,7 @@
 use partywall_core::{
     agent::{Output, Profile, ToolCall},
     content::{Message, Part},
-    session::{Exchange, Session},
+    conversation::{Exchange, Session},
     store::SessionPage,
     task::{Approval, Event, State, StopReason, Task, TaskView},
 };
@@ -142,8 +142,8 @@ fn words(parts: &[Part]) -> String {
 mod tests {
     use partywall_core::{
         ambient::Timestamp,
+        conversation::SessionKey,
         identity::Principal,
-        session::SessionKey,
         task::{Status, TaskId},
     };
     use uuid::Uuid;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    body::{Body, Bytes},
+    body::Body,
     extract::{Path, State},
     http::{
         HeaderMap, StatusCode,
@@ -17,18 +17,11 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use partywall_core::{
-    audit,
-    identity::Scope,
-    json,
-    quota::Share,
-    sessions::{Caller, Sessions},
-};
+use partywall_core::{access::Action, audit};
 use partywall_http::{Denial, read_body};
-use serde::de::DeserializeOwned;
 use tracing::Instrument;
 
-use crate::{ConsoleDoor, calls, page};
+use crate::{calls, door::ConsoleDoor, page, request::Admitted};
 
 /// Only the page's own files run, no string can become markup, and no other page can frame it
 /// to steal a click on an approval.
@@ -36,24 +29,19 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-/// A call that has been let in.
-pub(crate) struct Visit {
-    pub(crate) sessions: Sessions,
-    pub(crate) scope: Scope,
-    body: Bytes,
-    /// Held for as long as the answer takes.
-    _share: Share,
-}
-
-pub(crate) fn router(door: Arc<ConsoleDoor>) -> Router {
-    // Every call is a POST, since a browser always names its origin on those. Ids go in the body:
-    // `..` is a valid context id, and no path can hold it.
-    Router::new()
-        .route("/", get(page::index))
-        .route("/console/{file}", get(page::file))
-        .route("/console/calls/{call}", post(call))
-        .route_layer(map_response(guarded))
-        .with_state(door)
+impl ConsoleDoor {
+    /// The routes: the page at `/`, and everything under `/console/`. The page's URLs are
+    /// relative, so it works below any prefix, at an address that ends in a slash.
+    pub fn into_router(self) -> Router {
+        // Every call is a POST, since a browser always names its origin on those. Ids go in the body:
+        // `..` is a valid context id, and no path can hold it.
+        Router::new()
+            .route("/", get(page::index))
+            .route("/console/{file}", get(page::file))
+            .route("/console/calls/{call}", post(call))
+            .route_layer(map_response(guarded))
+            .with_state(Arc::new(self))
+    }
 }
 
 async fn guarded(response: Response) -> impl IntoResponse {
@@ -73,23 +61,17 @@ async fn call(
     body: Body,
 ) -> Result<Response, Denial> {
     let scope = door.entrance.admit(&headers).await?;
-    require_person(&scope)?;
+    scope.permit(Action::Oversee, scope.principal(), &[]).map_err(|_| {
+        audit::record(Some(scope.principal()), "sign_in", "console", "refused");
+        Denial::new(StatusCode::FORBIDDEN, "The console is for people, not for their actors.")
+    })?;
     require_json(&headers)?;
-    let _share = door.connections.take(scope.principal())?;
+    let share = door.connections.take(scope.principal())?;
     let answer = async {
         let body = read_body(body, &headers, door.max_body_bytes).await?;
-        calls::answer(&name, Visit { sessions: door.sessions.clone(), scope, body, _share }).await
+        calls::answer(&name, Admitted { sessions: door.sessions.clone(), scope, body, share }).await
     };
     answer.instrument(tracing::error_span!("request", door = "console")).await
-}
-
-/// An actor could otherwise list and delete sessions where no other door lets it.
-fn require_person(scope: &Scope) -> Result<(), Denial> {
-    if scope.principal().is_person() {
-        return Ok(());
-    }
-    audit::record(Some(scope.principal()), "sign_in", "console", "refused");
-    Err(Denial::new(StatusCode::FORBIDDEN, "The console is for people, not for their actors."))
 }
 
 /// No form on another site can send this type, even through a proxy that drops `Origin`.
@@ -98,16 +80,4 @@ fn require_json(headers: &HeaderMap) -> Result<(), Denial> {
         return Ok(());
     }
     Err(Denial::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json."))
-}
-
-impl Visit {
-    pub(crate) fn params<T: DeserializeOwned>(&self) -> Result<T, Denial> {
-        let invalid = |why| Denial::new(StatusCode::BAD_REQUEST, format!("Invalid body: {why}."));
-        json::screen(&self.body).map_err(|unfit| invalid(unfit.to_string()))?;
-        serde_json::from_slice(&self.body).map_err(|error| invalid(error.to_string()))
-    }
-
-    pub(crate) fn caller(&self, agent: &str) -> Result<Caller, Denial> {
-        self.sessions.caller(&self.scope, agent).ok_or_else(Denial::unknown_agent)
-    }
 }

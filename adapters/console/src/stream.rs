@@ -2,39 +2,28 @@
 
 use std::{convert::Infallible, future::ready};
 
-use axum::response::{
-    IntoResponse, Response, Sse,
-    sse::{self, KeepAlive},
-};
+use axum::response::{Response, sse};
 use futures_util::{Stream, StreamExt, stream};
 use partywall_core::{
     sessions::{Error, Feed},
     task::{Event, TaskView},
 };
-use partywall_http::Denial;
+use partywall_http::{Denial, event_stream};
 use serde_json::{Value, json};
 
-use crate::{render, routes::Visit};
+use crate::{render, request::Admitted};
 
-/// It ends at the first error, or when the credential lapses. The page then asks again, and is
+/// It ends at the first error, such as a lapsed credential. The page then asks again, and is
 /// told why in an ordinary answer.
 pub(crate) fn respond(
-    visit: Visit,
+    request: Admitted,
     documents: impl Stream<Item = Result<Value, Error>> + Send + 'static,
 ) -> Response {
-    // It owns the visit, and with that the share of her quota.
-    let lapse = async move {
-        let visit = visit;
-        visit.scope.lapsed().await;
-    };
-    // Making a denial logs a store's failure.
-    let documents = documents.scan((), |(), next| ready(next.map_err(Denial::from).ok()));
-    let events = documents
-        .take_until(lapse)
-        .map(|json| Ok::<_, Infallible>(sse::Event::default().data(json.to_string())));
-    // Without this header nginx holds chunks back.
-    let unbuffered = [("x-accel-buffering", "no")];
-    (unbuffered, Sse::new(events).keep_alive(KeepAlive::new())).into_response()
+    // The stream holds her share of the quota. Making a denial logs a store's failure.
+    let documents = documents.scan(request.share, |_, next| ready(next.map_err(Denial::from).ok()));
+    event_stream(
+        documents.map(|json| Ok::<_, Infallible>(sse::Event::default().data(json.to_string()))),
+    )
 }
 
 /// A task's latest turn as it stands, then each piece and status until the task settles.

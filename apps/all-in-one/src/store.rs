@@ -3,7 +3,7 @@
 use std::{fmt, future::pending, num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use partywall_core::store::SessionStore;
+use partywall_core::{hub::store::HubStore, store::SessionStore};
 use partywall_store_memory::MemoryStore;
 use partywall_store_postgres::{NewerSchema, SqlStore};
 use serde::Deserialize;
@@ -90,6 +90,13 @@ pub(crate) enum Store {
 
 impl Store {
     pub(crate) fn sessions(&self) -> Arc<dyn SessionStore> {
+        match self {
+            Self::Memory(store) => store.clone(),
+            Self::Sql(store) => store.clone(),
+        }
+    }
+
+    pub(crate) fn hub(&self) -> Arc<dyn HubStore> {
         match self {
             Self::Memory(store) => store.clone(),
             Self::Sql(store) => store.clone(),

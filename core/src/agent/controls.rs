@@ -1,26 +1,9 @@
 //! What an agent lets the person choose in a session, and what she chooses.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Workspace;
-use crate::{BoxError, identity::Principal, scrub::scrub_fields, session::SessionKey};
-
-/// A session's modes, options and commands, each as the Agent Client Protocol writes it. The core
-/// only carries them. As an [`Output`](super::Output), what is left out has not changed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Controls {
-    /// The modes, and which one the session is in.
-    pub modes: Option<Value>,
-    /// The options, such as the model, each with its value.
-    pub options: Option<Value>,
-    /// The slash commands.
-    pub commands: Option<Value>,
-}
-
-scrub_fields!(Controls: modes, options, commands);
+use crate::{BoxError, conversation::SessionKey, output::Controls, principal::Principal};
 
 /// A change to a session's [`Controls`].
 #[derive(Clone, Debug, PartialEq)]

@@ -15,28 +15,30 @@
 //! ```
 
 mod controls;
-mod output;
 mod passing;
 mod profile;
 mod setting;
+pub(crate) mod turn;
 
 use std::time::Duration;
 
+pub use crate::output::{
+    ArtifactChunk, ContextUse, Controls, Cost, Output, PlanStep, Progress, ToolCall, Usage,
+};
 use async_trait::async_trait;
-pub use controls::{Adjusted, Adjustment, Controls, NotAdjusted, SessionContext};
-pub use output::{ArtifactChunk, ContextUse, Cost, Output, PlanStep, Progress, ToolCall, Usage};
+pub use controls::{Adjusted, Adjustment, NotAdjusted, SessionContext};
 pub use passing::{Origin, Passing, Workspace};
 pub use profile::{Accepts, Profile, Skill};
 use serde_json::Value;
 pub use setting::InvalidSetting;
 
-pub use crate::sessions::turn::{Resumption, Stopped, Turn};
 use crate::{
-    BoxError, Incident,
+    BoxError,
     content::Part,
-    identity::Principal,
-    task::{ApprovalRequest, Failure, FailureCode, StopReason},
+    principal::Principal,
+    task::{ApprovalRequest, Failure, StopReason},
 };
+pub use turn::{Resumption, Stopped, Turn};
 
 /// A back end. One value serves every caller at once, so whatever it keeps between turns must
 /// be keyed by [`Turn::owner`] or [`Turn::session`].
@@ -112,10 +114,4 @@ pub enum Ending {
 impl Ending {
     /// The usual end.
     pub const DONE: Self = Self::Done(StopReason::Finished);
-
-    /// A failure that the caller is told in these `words`. The cause goes to the log.
-    pub fn failed(words: &str, cause: &(dyn std::error::Error + 'static)) -> Self {
-        let incident = Incident::report("a turn failed", cause);
-        Self::Failed(Failure::new(FailureCode::RunFailed, format!("{words} {incident}")))
-    }
 }

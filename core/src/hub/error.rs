@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Incident, identity::AuthError, store::StoreError};
+use crate::{Incident, access::gate::AuthError, store::StoreError};
 
 /// A refusal or a failure. Its message is safe to show the caller, and never quotes content.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

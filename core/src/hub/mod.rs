@@ -33,5 +33,4 @@ pub use records::{
     task::{Observation, Task, TaskQuery, TaskSpec, TaskState, TaskUpdate},
     time::{Time, Ttl},
 };
-pub(crate) use service::Asker;
 pub use service::{Answering, Closure, Connection, Delivery, Hub, HubAgent, HubBuilder, Opening};

@@ -17,7 +17,7 @@ pub use super::rules::{
     change::{Change, Digest, Facts},
     channel::{ChannelRecord, Course, Terms},
     member::{Member, Tally},
-    step::{Debt, Entry, Placed, Step},
+    step::{Entry, Owed, Placed, Step},
     task::{TaskChange, TaskFacts, TaskRecord},
 };
 use super::{
@@ -25,8 +25,9 @@ use super::{
     TaskId, TaskQuery,
 };
 use crate::{
+    access::Scope,
     ambient::Timestamp,
-    identity::Name,
+    principal::{Name, Principal},
     store::{Store, StoreError},
 };
 
@@ -36,12 +37,17 @@ pub type Stored<T> = Result<T, StoreError>;
 /// What the rules answered. After an error, nothing was written.
 pub type Decided<T> = Stored<Result<T, HubError>>;
 
-/// Proof that the hub may act within one tenant. Only the hub makes one: from a caller's scope,
-/// for the public directory, for a bridge, or for a deadline that fell due.
+/// Proof that the hub may act within one tenant. Outside the hub it takes a scope. The hub also
+/// makes one for the public directory, for a bridge, and for a deadline that fell due.
 #[derive(Clone, Debug)]
 pub struct Realm(pub(super) Name);
 
 impl Realm {
+    /// The tenant of a caller who has been let in.
+    pub fn of(scope: &Scope) -> Self {
+        Self(scope.principal().tenant().clone())
+    }
+
     /// The tenant.
     pub fn tenant(&self) -> &Name {
         &self.0
@@ -261,7 +267,7 @@ pub trait HubStore: Store + HubUpkeep {
 /// The hub's background work. It spans tenants, so it returns ids and never a record.
 #[async_trait]
 pub trait HubUpkeep: Send + Sync + 'static {
-    /// Settles debts.
+    /// Stops owing what has been acknowledged.
     async fn settle(&self, receipts: Vec<Receipt>) -> Stored<()>;
 
     /// Unbinds whatever is still bound to these connections.
@@ -282,4 +288,9 @@ pub trait HubUpkeep: Send + Sync + 'static {
     /// Deletes channels and tasks that ended before a time, with what hangs on them. It may stop
     /// after a bounded amount of work, and then returns `true`.
     async fn purge(&self, before: Timestamp) -> Stored<bool>;
+
+    /// Removes a person's and her actors' identities, tasks and checkpoints. What they posted is
+    /// [erased](Envelope::erased), and is then owed to nobody and found by no key or cause. If it
+    /// fails part way, doing it again finishes it.
+    async fn erase_from_hub(&self, person: &Principal) -> Stored<()>;
 }

@@ -3,17 +3,16 @@
 //! Each attempt reads, decides, and writes on condition that what it read still holds. One that
 //! loses a race returns `None`, and the next starts over.
 
-use super::{
-    Accepted, Caller, Error, Submission,
-    caller::add_hook,
-    run::{Launch, Prompt},
-};
+use super::{Accepted, Caller, Error, Submission, caller::add_hook, run::Launch};
 use crate::{
+    access::Action,
+    agent::turn::Prompt,
     audit,
+    conversation::{Lookup, Session, Standing, is_context_id},
+    rules::admission::{InContext, OnTask, Request},
     scrub::Scrub,
-    session::{self, Session, Standing, queue},
-    store::{Claim, Fingerprint, TaskQuery},
-    task::{Event, Failure, Position, Stage, State, Task, TaskId, TaskView, approval},
+    store::{Claim, Fingerprint, TaskQuery, Write},
+    task::{Event, Failure, Position, Stage, State, Task, TaskId, TaskView},
 };
 
 /// How much of a malformed context id its refusal keeps.
@@ -29,6 +28,9 @@ pub(super) struct Admission {
 
 impl Admission {
     pub(super) fn new(caller: Caller, mut sent: Submission) -> Result<Self, Error> {
+        if !sent.limits.fits(&sent.message) {
+            return Err(Error::TooLong(sent.limits.max_chars.0, sent.limits.max_chars.1));
+        }
         if !sent.message.parts.iter().all(|part| caller.profile().accepts.admits(part)) {
             return Err(Error::UnacceptedPart);
         }
@@ -37,6 +39,8 @@ impl Admission {
         sent.message.fingerprint = fingerprint.filter(|_| sent.task_id.is_some());
         sent.context_id.scrub();
         sent.decision.scrub();
+        // The person speaks for herself, so only an actor has her words to pass on.
+        sent.passing.origin.take_if(|_| caller.principal().is_person());
         Ok(Self { caller, sent, fingerprint })
     }
 
@@ -62,112 +66,83 @@ impl Admission {
         query.stage = Some(Stage::InputRequired);
         query.with_logs = true;
         Ok(self.caller.tasks(query).await?.tasks.into_iter().find(|view| {
-            view.task.owner == *self.caller.principal()
+            self.caller.may(Action::Continue, &view.task.owner)
                 && view.task.key.session == session
                 && matches!(view.state(), State::Asking(_))
         }))
     }
 
     async fn on_context(&self) -> Attempt {
-        let standing = match (self.locate().await?, &self.sent.refusal) {
-            (Err(failure), _) => return self.refuse(failure).await,
-            (_, Some(failure)) => return self.refuse(failure.clone()).await,
-            (Ok(standing), None) => standing,
+        let lookup = self.look_up().await?;
+        let waiting = match &lookup {
+            Lookup::Reached(standing) if self.sent.attached.is_none() => {
+                self.find(Action::Read, standing.awaiting_approval()).await?
+            }
+            _ => None,
         };
-        let waiting = standing.as_ref().and_then(Standing::awaiting_approval);
-        match (standing, waiting) {
-            (Some(standing), Some(waiting)) if self.sent.attached.is_none() => {
-                self.meet_approval(standing, waiting).await
-            }
-            _ if self.sent.decision.is_some() => self.refuse(approval::not_pending()).await,
-            (Some(standing), _) => match self.next_state(&standing) {
-                Ok(state) => self.create(standing, Claim::Advance, state, None).await,
-                Err(failure) => self.refuse(failure).await,
-            },
-            (None, _) => {
+        match self.request().in_context(lookup, waiting.as_ref().map(|view| &view.task)) {
+            InContext::Open => {
                 let session = self.caller.new_session(self.sent.context_id.clone());
-                let standing = Standing::new(session, Vec::new(), None);
-                self.create(standing, Claim::Open, State::Working, None).await
+                self.create(
+                    Standing::new(session, Vec::new(), None),
+                    Claim::Open,
+                    State::Working,
+                    None,
+                )
+                .await
             }
+            InContext::Queue(standing, state) => {
+                self.create(standing, Claim::Advance, state, None).await
+            }
+            InContext::Mirror(standing, task) => {
+                self.create(standing, Claim::Advance, State::Working, Some(task)).await
+            }
+            InContext::Rebuff(failure) => {
+                Ok(self.repeat().await?.or_else(|| Some(self.rebuff(waiting?, failure))))
+            }
+            InContext::Refuse(failure) => self.refuse(failure).await,
+            InContext::ReadAgain => Ok(None),
         }
     }
 
-    /// The session that the message names, `None` if it is to open one, or why it may not.
-    async fn locate(&self) -> Result<Result<Option<Standing>, Failure>, Error> {
+    async fn look_up(&self) -> Result<Lookup, Error> {
         let caller = &self.caller;
         Ok(match (&self.sent.context_id, self.sent.attached) {
-            (None, _) => Ok(None),
-            (Some(id), Some(key)) => Ok(Some(caller.standing_of(id, key).await?)),
-            (Some(id), None) if !session::is_context_id(id) => Err(queue::invalid_context()),
-            (Some(id), None) => {
-                caller.shared.store.session(&caller.scope, id).await?.open_to(caller.agent())
+            (Some(id), Some(key)) => Lookup::Reached(caller.standing_of(id, key).await?.into()),
+            (Some(id), None) if is_context_id(id) => {
+                caller.shared.store.session(&caller.scope, id).await?
             }
+            _ => Lookup::Free,
         })
     }
 
-    /// A message sent in a context whose task waits for an approval.
-    async fn meet_approval(&self, standing: Standing, waiting: TaskId) -> Attempt {
-        let view = match self.caller.task(waiting).await {
-            Err(Error::TaskNotFound) => return self.refuse(queue::busy()).await,
-            other => other?,
-        };
-        match self.caller.judge(&view.task, self.sent.decision.as_ref()) {
-            Ok(()) => self.create(standing, Claim::Advance, State::Working, Some(waiting)).await,
-            // It was answered after the session was read.
-            Err(_) if view.task.approval().is_none() => Ok(None),
-            Err(failure) => Ok(self.repeat().await?.or_else(|| Some(self.rebuff(view, failure)))),
-        }
-    }
-
     async fn on_task(&self, id: TaskId) -> Attempt {
-        let mut view = self.caller.owned(id, Position::START).await?;
-        if self.sent.context_id.as_ref().is_some_and(|named| *named != view.task.context_id) {
-            return Err(Error::Invalid("contextId is not that of the task"));
-        }
-        let is_repeated = |event: &Event| matches!(event, Event::Message(earlier) if earlier.fingerprint == self.fingerprint);
-        if self.fingerprint.is_some() && view.log.iter().any(is_repeated) {
-            return Ok(Some(self.caller.follow(view)));
-        }
-        match (view.state(), &self.sent.refusal) {
-            (state, _) if state.stage() != Stage::InputRequired => Err(Error::NotAsking),
-            (_, Some(failure)) => self.refuse(failure.clone()).await,
-            // An agent that keeps approvals of its own puts them as questions.
-            (State::Asking(_), None)
-                if self.sent.decision.is_some() && !self.caller.may_answer_approvals() =>
-            {
-                Ok(Some(self.rebuff(view, approval::direct_only())))
+        let (_, mut view) = self.caller.fetch(Action::Continue, id, Position::START).await?;
+        match self.request().on_task(&view) {
+            OnTask::Repeat => Ok(Some(self.caller.follow(view))),
+            OnTask::FollowUp => self.answer_question(view).await,
+            OnTask::Decide(decision, answered) => {
+                self.hook(&mut view.task)?;
+                self.caller.settle_approval(view, Some(self.said()), decision, answered).await
             }
-            (State::Asking(_), None) => self.answer_question(view).await,
-            _ => match (
-                self.caller.judge(&view.task, self.sent.decision.as_ref()),
-                &self.sent.decision,
-            ) {
-                (Ok(()), Some(decision)) => {
-                    self.hook(&mut view.task)?;
-                    self.caller.settle_approval(view, Some(self.said()), decision.clone()).await
-                }
-                (verdict, _) => {
-                    let failure = verdict.err().unwrap_or_else(approval::not_pending);
-                    Ok(Some(self.rebuff(view, failure)))
-                }
-            },
+            OnTask::Rebuff(failure) => Ok(Some(self.rebuff(view, failure))),
+            OnTask::Refuse(failure) => self.refuse(failure).await,
+            OnTask::WrongContext => Err(Error::Invalid("contextId is not that of the task")),
+            OnTask::NotAsking => Err(Error::NotAsking),
         }
     }
 
     /// The task goes to the back of its session's queue, in a new turn.
-    async fn answer_question(&self, view: TaskView) -> Attempt {
-        let TaskView { mut task, log } = view;
+    async fn answer_question(&self, TaskView { mut task, log }: TaskView) -> Attempt {
         let standing = self.caller.standing_of(&task.context_id, task.key.session).await?;
-        let state = match self.next_state(&standing) {
+        let state = match self.request().queue(&standing) {
             Ok(state) => state,
             Err(failure) => return self.refuse(failure).await,
         };
-        let launch = Launch::prepare(&self.caller, task.key.session)?;
+        let launch = self.launch(&standing.session)?;
         let session = self.next_turn(standing.session);
-        task.turn = session.turns;
-        task.mirrors = None;
-        self.hook(&mut task)?;
-        let mut write = self.caller.entering(task, vec![self.said()], state);
+        (task.turn, task.mirrors) = (session.turns, None);
+        let mut write = self.speaking(&session, task, vec![self.said()], state)?;
         write.claim = Some(Claim::Advance(session.clone()));
         launch.commit(write, log, self.prompt(session, standing.memo, true)).await
     }
@@ -179,18 +154,20 @@ impl Admission {
         state: State,
         mirrors: Option<TaskId>,
     ) -> Attempt {
-        let launch = match Launch::prepare(&self.caller, standing.session.key) {
+        let launch = match self.launch(&standing.session) {
             Ok(launch) => launch,
             Err(over_quota) => return self.repeat().await?.map(Some).ok_or(over_quota),
         };
         let session = self.next_turn(standing.session);
-        let mut task = Task { mirrors, ..self.new_task(&session) };
-        self.hook(&mut task)?;
-        let mut events = vec![self.said()];
-        events.extend(self.sent.decision.clone().map(Event::Decision));
-        let mut write = self.caller.entering(task, events, state);
-        write.claim = Some(claim(session.clone()));
-        write.fingerprint = self.fingerprint;
+        let events =
+            [self.said()].into_iter().chain(self.sent.decision.clone().map(Event::Decision));
+        let mut write = self.speaking(
+            &session,
+            Task { mirrors, ..self.new_task(&session) },
+            events.collect(),
+            state,
+        )?;
+        (write.claim, write.fingerprint) = (Some(claim(session.clone())), self.fingerprint);
         match launch.commit(write, Vec::new(), self.prompt(session, standing.memo, false)).await? {
             None => self.repeat().await,
             accepted => Ok(accepted),
@@ -209,7 +186,12 @@ impl Admission {
         if self.sent.attached.is_some() {
             return Err(Error::Refused(failure));
         }
-        let write = self.caller.entering(task, vec![self.said()], State::Failed(failure));
+        let write = self.caller.shared.entering(
+            &self.caller.own(Action::Speak)?,
+            task,
+            vec![self.said()],
+            State::Failed(failure),
+        );
         let stored = self.caller.commit(&write, None).await?;
         Ok(stored.then(|| self.caller.follow(TaskView::new(write.task, write.events))))
     }
@@ -218,10 +200,15 @@ impl Admission {
     async fn repeat(&self) -> Attempt {
         let Some(fingerprint) = self.fingerprint else { return Ok(None) };
         let Caller { shared, scope, .. } = &self.caller;
-        let Some(id) = shared.store.repeated(scope, fingerprint).await? else { return Ok(None) };
-        match self.caller.owned(id, Position::START).await {
+        let first = self.find(Action::Continue, shared.store.repeated(scope, fingerprint).await?);
+        Ok(first.await?.map(|view| self.caller.follow(view)))
+    }
+
+    async fn find(&self, action: Action, id: Option<TaskId>) -> Result<Option<TaskView>, Error> {
+        let Some(id) = id else { return Ok(None) };
+        match self.caller.fetch(action, id, Position::START).await {
             Err(Error::TaskNotFound) => Ok(None),
-            view => Ok(Some(self.caller.follow(view?))),
+            found => Ok(Some(found?.1)),
         }
     }
 
@@ -230,8 +217,41 @@ impl Admission {
         Accepted { rebuff: Some(failure), ..self.caller.follow(view) }
     }
 
-    fn next_state(&self, standing: &Standing) -> Result<State, Failure> {
-        standing.next_state(self.caller.shared.settings.max_queued)
+    fn request(&self) -> Request<'_> {
+        let Self { caller, sent, .. } = self;
+        Request {
+            agent: caller.agent(),
+            context_id: sent.context_id.as_deref(),
+            decision: sent.decision.as_ref(),
+            fingerprint: self.fingerprint,
+            is_prompt: sent.attached.is_some(),
+            has_too_many_hops: sent
+                .passing
+                .origin
+                .as_ref()
+                .is_some_and(|it| it.hops > sent.limits.max_hops),
+            may_answer: caller.may_answer_approvals(),
+            max_queued: caller.shared.settings.max_queued,
+            now: caller.shared.clock.now(),
+        }
+    }
+
+    fn launch(&self, session: &Session) -> Result<Launch, Error> {
+        let mut launch = Launch::prepare(&self.caller, session.key)?;
+        launch.outlasts_credential = self.sent.attached.is_some();
+        Ok(launch)
+    }
+
+    fn speaking(
+        &self,
+        session: &Session,
+        mut task: Task,
+        events: Vec<Event>,
+        state: State,
+    ) -> Result<Write, Error> {
+        let permit = self.caller.permit(Action::Speak, &session.owner, Error::SessionNotFound)?;
+        self.hook(&mut task)?;
+        Ok(self.caller.shared.entering(&permit, task, events, state))
     }
 
     fn next_turn(&self, session: Session) -> Session {

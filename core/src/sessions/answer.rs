@@ -2,28 +2,29 @@
 
 use std::pin::Pin;
 
-use super::{
-    Accepted, Caller, Error, Feed, Transcript,
-    run::{Launch, Prompt},
-    turn::{Resumption, Turn},
-};
+use super::{Accepted, Caller, Error, Feed, run::Launch};
 use crate::{
     BoxError,
-    agent::Passing,
+    access::{Action, Permit},
+    agent::{
+        Passing,
+        turn::{Prompt, Resumption, Turn},
+    },
     audit,
+    rules::approval::{self, Answered},
     scrub::Scrub,
-    store::{Guard, Timer},
-    task::{Approval, Decision, Event, Failure, State, Task, TaskId, TaskView, approval},
+    store::{Guard, Timer, Transcript},
+    task::{Approval, Decision, Event, Position, State, Task, TaskId, TaskView},
 };
 
 impl Caller {
     /// Whether this caller's answers to approvals count.
     pub fn may_answer_approvals(&self) -> bool {
-        approval::may_answer(self.principal(), &self.shared.settings.approval_relayers)
+        self.may(Action::Approve, self.principal())
     }
 
     /// Answers the approval that a task within reach waits for. The first answer wins; any other
-    /// is [`Error::Refused`].
+    /// is [`Error::Refused`]. A credential that has lapsed can reject, and cannot approve.
     pub async fn decide(&self, id: TaskId, decision: Decision) -> Result<(), Error> {
         let _admitted = self.shared.admit()?;
         let caller = self.clone();
@@ -34,41 +35,40 @@ impl Caller {
 
     async fn decide_now(&self, id: TaskId, decision: Decision) -> Result<Feed, Error> {
         for _ in 0..Error::ATTEMPTS {
-            let view = self.task(id).await?;
-            if let Err(failure) = self.judge(&view.task, Some(&decision)) {
-                audit::record(Some(self.principal()), "approve", id, failure.code);
-                return Err(Error::Refused(failure));
-            }
+            let (_, view) =
+                self.fetch(needed(&decision, Action::Read), id, Position::START).await?;
+            let (may_answer, now) =
+                (self.may(Action::Approve, &view.task.owner), self.shared.clock.now());
+            let answered = approval::answer(&view.task, Some(&decision), may_answer, now)
+                .inspect_err(|failure| {
+                    audit::record(Some(self.principal()), "approve", id, failure.code)
+                })
+                .map_err(Error::Refused)?;
             let feed = Feed::new(self.clone(), &view.task, view.task.log_end);
-            if self.settle_approval(view, None, decision.clone()).await?.is_some() {
+            if self.settle_approval(view, None, decision.clone(), answered).await?.is_some() {
                 return Ok(feed);
             }
         }
         Err(Error::contended())
     }
 
-    /// Whether `decision`, from this caller, settles what the task waits for.
-    pub(super) fn judge(&self, task: &Task, decision: Option<&Decision>) -> Result<(), Failure> {
-        let now = self.shared.clock.now();
-        let waiting = task.approval().filter(|approval| approval.expires_at > now);
-        waiting.ok_or_else(approval::not_pending)?.judge(self.may_answer_approvals(), decision)
-    }
-
-    /// Stores a decision that has been judged, and sets the turn going again. Returns `None` if
-    /// the task changed after it was read.
+    /// Stores a decision that the rules have taken, and sets the turn going again. Returns `None`
+    /// if the task changed after it was read.
     pub(super) async fn settle_approval(
         &self,
-        view: TaskView,
+        TaskView { task, mut log }: TaskView,
         said: Option<Event>,
         decision: Decision,
+        answered: Answered,
     ) -> Result<Option<Accepted>, Error> {
-        let TaskView { task, mut log } = view;
+        let permit =
+            self.permit(needed(&decision, Action::Approve), &task.owner, Error::TaskNotFound)?;
         let (id, outcome) = (task.id, if decision.approved { "approved" } else { "rejected" });
-        let parked = task.approval().filter(|approval| approval.parked).cloned();
         let events = said.into_iter().chain([Event::Decision(decision.clone())]).collect();
-        let mut write = self.entering(task, events, State::Working).guarded(Guard::Leased);
-        let accepted = if let Some(approval) = parked {
-            let prompt = self.resumed_prompt(&write.task, approval, decision).await?;
+        let mut write =
+            self.shared.entering(&permit, task, events, State::Working).guarded(Guard::Leased);
+        let accepted = if let Answered::Resume(approval) = answered {
+            let prompt = self.resumed_prompt(&write.task, *approval, decision).await?;
             Launch::prepare(self, write.task.key.session)?.commit(write, log, prompt).await?
         } else {
             // The process that waits keeps the lease, so its death is still noticed.
@@ -88,8 +88,16 @@ impl Caller {
         approval: Approval,
         decision: Decision,
     ) -> Result<Prompt, Error> {
-        let standing = self.standing_of(&task.context_id, task.key.session).await?;
-        let mut turn = Transcript::of(self.clone(), task.key.session, task.turn..task.turn + 1);
+        let standing = self
+            .under(&Permit::to_run(task))
+            .standing_of(&task.context_id, task.key.session)
+            .await?;
+        let mut turn = Transcript::new(
+            &self.shared.store,
+            Permit::to_run(task).scope(),
+            task.key.session,
+            task.turn..task.turn + 1,
+        );
         let (message, output) = turn.earliest().await?.map(|e| (e.message, e.output)).unzip();
         Ok(Prompt {
             message: message.flatten().unwrap_or_default(),
@@ -105,6 +113,11 @@ impl Caller {
             }),
         })
     }
+}
+
+/// Saying no only stops something, so a credential that has lapsed can still do it.
+fn needed(decision: &Decision, to_approve: Action) -> Action {
+    if decision.approved { to_approve } else { Action::Cancel }
 }
 
 /// The work of a task that answers another's approval: pass the decision on, then repeat what

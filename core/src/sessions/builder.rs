@@ -10,7 +10,7 @@ use crate::{
     Signal,
     agent::{Agent, Profile},
     ambient::{Clock, IdSource, RandomIds, SystemClock},
-    identity::Name,
+    principal::Name,
     quota::Quota,
     store::{SessionStore, Timer},
     task::{State, Status},

@@ -5,15 +5,18 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::timeout;
 use tracing::Instrument;
 
-use super::{Accepted, Error, Feed, Served, Shared, Submission, admission::Admission};
+use super::{Accepted, Error, Feed, Served, Shared, Submission, admission::Admission, metrics};
 use crate::{
     Incident,
+    access::Scope,
+    access::{Action, Denied, Permit, Relation, Verdict, decide},
     agent::Profile,
     audit,
-    identity::{Principal, Scope},
+    principal::Principal,
+    rules::ending::{self, Cancel},
     scrub::Scrub,
     store::{Guard, StoreError, TaskPage, TaskQuery, Timer, Watch, Write},
-    task::{Event, Hook, Position, State, Task, TaskId, TaskView},
+    task::{Hook, Position, State, Task, TaskId, TaskView},
 };
 
 const MAX_HOOKS: usize = 10;
@@ -21,10 +24,7 @@ const MAX_HOOKS: usize = 10;
 /// Long enough for a run that hears of a cancel only by its slow poll.
 const RUN_ANSWERS: Duration = Duration::from_millis(1500);
 
-/// One scope at one agent.
-///
-/// The person gets, lists, cancels and answers approvals for her actors' tasks. Continuing,
-/// following and hooking a task are for its owner alone.
+/// One scope at one agent. Each call asks the [access](crate::access) table.
 #[derive(Clone)]
 pub struct Caller {
     pub(super) shared: Arc<Shared>,
@@ -62,24 +62,24 @@ impl Caller {
 
     /// A task with its whole log.
     pub async fn task(&self, id: TaskId) -> Result<TaskView, Error> {
-        self.reached(id, Position::START).await
+        Ok(self.fetch(Action::Read, id, Position::START).await?.1)
     }
 
     /// A page of the tasks within reach.
     pub async fn tasks(&self, mut query: TaskQuery) -> Result<TaskPage, Error> {
         query.context_id.scrub();
-        Ok(self.shared.store.tasks(&self.scope, self.agent(), &query).await?)
+        Ok(self.shared.store.tasks(self.own(Action::Read)?.scope(), self.agent(), &query).await?)
     }
 
     /// A task of the caller's own that has not ended, and all that follows.
     pub async fn subscribe(&self, id: TaskId) -> Result<Accepted, Error> {
-        let view = self.owned(id, Position::START).await?;
+        let (_, view) = self.fetch(Action::Continue, id, Position::START).await?;
         if view.state().has_ended() { Err(Error::Ended) } else { Ok(self.follow(view)) }
     }
 
     /// A task of the caller's own, with all that has happened and will happen to it after `seen`.
     pub async fn resume(&self, id: TaskId, seen: Position) -> Result<(Task, Feed), Error> {
-        let task = self.owned(id, Position::END).await?.task;
+        let task = self.fetch(Action::Continue, id, Position::END).await?.1.task;
         let feed = Feed::new(self.clone(), &task, seen);
         Ok((task, feed))
     }
@@ -94,7 +94,7 @@ impl Caller {
     /// starts because the one ahead of it was cancelled. A task that is gone is passed over.
     pub async fn cancel_all(&self, ids: &[TaskId]) -> Result<(), Error> {
         for id in ids.iter().rev() {
-            self.shared.runs.find(self, *id).inspect(|live| live.stop(State::Canceled));
+            self.shared.runs.find(self, *id).inspect(|run| run.stop(State::Canceled));
         }
         for id in ids.iter().rev() {
             match self.cancel(*id).await {
@@ -107,7 +107,7 @@ impl Caller {
 
     /// The hooks on a task of the caller's own.
     pub async fn hooks(&self, id: TaskId) -> Result<Vec<Hook>, Error> {
-        Ok(self.owned(id, Position::END).await?.task.hooks)
+        Ok(self.fetch(Action::Continue, id, Position::END).await?.1.task.hooks)
     }
 
     /// The hook with this id, or else the first, on a task of the caller's own.
@@ -137,9 +137,10 @@ impl Caller {
         change: impl Fn(&mut Task) -> Result<(), Error>,
     ) -> Result<(), Error> {
         for _ in 0..Error::ATTEMPTS {
-            let mut task = self.owned(id, Position::END).await?.task;
+            let (permit, TaskView { mut task, .. }) =
+                self.fetch(Action::Continue, id, Position::END).await?;
             change(&mut task)?;
-            if self.commit(&Write::new(&self.scope, task, Vec::new(), Timer::Keep), None).await? {
+            if self.commit(&Write::new(&permit, task, Vec::new(), Timer::Keep), None).await? {
                 return Ok(());
             }
         }
@@ -147,44 +148,44 @@ impl Caller {
     }
 
     async fn cancel_now(&self, id: TaskId) -> Result<Cancellation, Error> {
-        let mut view = self.task(id).await?;
-        let (had_ended, mut asked) = (view.state().has_ended(), false);
+        let (mut had_ended, mut asked) = (None, false);
         for _ in 0..Error::ATTEMPTS {
-            if view.state().has_ended() {
-                let too_late = had_ended || *view.state() != State::Canceled;
-                if view.task.owner != *self.principal() {
-                    let outcome = if too_late { "too_late" } else { "canceled" };
-                    audit::record(Some(self.principal()), "cancel_for_actor", id, outcome);
+            let (permit, view) = self.fetch(Action::Cancel, id, Position::START).await?;
+            let had_ended = *had_ended.get_or_insert(view.state().has_ended());
+            let run = self.shared.runs.find(self, id);
+            match (ending::cancel(view.state(), run.is_some(), asked), run) {
+                (Cancel::Done, _) => {
+                    let too_late = had_ended || *view.state() != State::Canceled;
+                    if view.task.owner != *self.principal() {
+                        let outcome = if too_late { "too_late" } else { "canceled" };
+                        audit::record(Some(self.principal()), "cancel_for_actor", id, outcome);
+                    }
+                    return Ok(Cancellation { view, too_late });
                 }
-                return Ok(Cancellation { view, too_late });
-            }
-            // A run gets the chance to end its task itself, so that the chunks it holds are kept.
-            match self.shared.runs.find(self, id) {
-                Some(live) if !asked => {
+                (Cancel::StopRun, Some(run)) => {
                     asked = true;
-                    live.stop(State::Canceled);
-                    let _ = timeout(RUN_ANSWERS, live.ended()).await;
+                    run.stop(State::Canceled);
+                    let _ = timeout(RUN_ANSWERS, run.ended()).await;
                 }
-                None if !asked && *view.state() == State::Working => {
-                    asked = self.ask_to_cancel(view.task).await?;
-                }
+                (Cancel::AskRun, _) => asked = self.ask_to_cancel(&permit, view.task).await?,
                 _ => {
                     _ = self
-                        .commit(&self.entering(view.task, Vec::new(), State::Canceled), None)
+                        .commit(
+                            &self.shared.entering(&permit, view.task, Vec::new(), State::Canceled),
+                            None,
+                        )
                         .await?
                 }
             }
-            view = self.task(id).await?;
         }
         Err(Error::contended())
     }
 
     /// Asks a run in another process, and gives it a moment. Returns `false` if the task changed.
-    async fn ask_to_cancel(&self, mut task: Task) -> Result<bool, Error> {
-        let mut feed = Feed::new(self.clone(), &task, task.log_end);
+    async fn ask_to_cancel(&self, permit: &Permit, mut task: Task) -> Result<bool, Error> {
+        let mut feed = Feed::new(self.under(&Permit::to_run(&task)), &task, task.log_end);
         task.cancel_wanted = true;
-        let asked =
-            self.commit(&Write::new(&self.scope, task, Vec::new(), Timer::Keep), None).await?;
+        let asked = self.commit(&Write::new(permit, task, Vec::new(), Timer::Keep), None).await?;
         let ended = async { while let Ok(Some(_)) = feed.next().await {} };
         if asked {
             let _ = timeout(RUN_ANSWERS, ended).await;
@@ -200,14 +201,47 @@ impl Caller {
         &self.served.profile.key
     }
 
-    pub(super) async fn reached(&self, id: TaskId, since: Position) -> Result<TaskView, Error> {
-        let view = self.shared.store.task(&self.scope, self.agent(), id, since).await?;
-        view.ok_or(Error::TaskNotFound)
+    /// The holder of `permit`, at the same agent.
+    pub(super) fn under(&self, permit: &Permit) -> Self {
+        Self {
+            shared: self.shared.clone(),
+            served: self.served.clone(),
+            scope: permit.scope().clone(),
+        }
     }
 
-    pub(super) async fn owned(&self, id: TaskId, since: Position) -> Result<TaskView, Error> {
-        let view = self.reached(id, since).await?;
-        if view.task.owner == *self.principal() { Ok(view) } else { Err(Error::TaskNotFound) }
+    /// What the table says, whatever has become of the credential.
+    pub(super) fn may(&self, action: Action, owner: &Principal) -> bool {
+        let relayers = &self.shared.settings.approval_relayers;
+        decide(Relation::between(self.principal(), owner, relayers), action) == Verdict::Allow
+    }
+
+    /// `refusal` is the answer unless the cause is the credential.
+    pub(super) fn permit(
+        &self,
+        action: Action,
+        owner: &Principal,
+        refusal: Error,
+    ) -> Result<Permit, Error> {
+        let permit = self.scope.permit(action, owner, &self.shared.settings.approval_relayers);
+        permit.map_err(|denied| if denied == Denied::Lapsed { Error::Lapsed } else { refusal })
+    }
+
+    /// A permit for the caller's own things.
+    pub(super) fn own(&self, action: Action) -> Result<Permit, Error> {
+        self.permit(action, self.principal(), Error::SessionNotFound)
+    }
+
+    /// Reads a task and asks the table, together.
+    pub(super) async fn fetch(
+        &self,
+        action: Action,
+        id: TaskId,
+        since: Position,
+    ) -> Result<(Permit, TaskView), Error> {
+        let view = self.shared.store.task(&self.scope, self.agent(), id, since).await?;
+        let view = view.ok_or(Error::TaskNotFound)?;
+        Ok((self.permit(action, &view.task.owner, Error::TaskNotFound)?, view))
     }
 
     /// Pairs a stored task with its feed, adding the chunks that are not stored yet.
@@ -218,14 +252,6 @@ impl Caller {
         Accepted { view, feed, rebuff: None }
     }
 
-    /// The write that appends `events` and then puts the task in `state`.
-    pub(super) fn entering(&self, task: Task, mut events: Vec<Event>, state: State) -> Write {
-        let status = self.shared.status(state);
-        let timer = self.shared.settings.timer(&status);
-        events.push(Event::Status(status));
-        Write::new(&self.scope, task, events, timer)
-    }
-
     /// Commits, then tells. A run passes its watch, so as not to wake itself.
     pub(super) async fn commit(
         &self,
@@ -234,7 +260,7 @@ impl Caller {
     ) -> Result<bool, StoreError> {
         let applied = self.shared.store.commit(write).await?;
         if applied {
-            crate::metrics::stored(write);
+            metrics::stored(write);
         }
         if applied && write.guard != Guard::New {
             self.tell(write, author).await;
@@ -249,7 +275,7 @@ impl Caller {
             None => self.shared.store.wakeups().announce(task.key.session.0),
         }
         if !task.hooks.is_empty() && events.iter().any(|event| event.state().is_some()) {
-            match self.task(task.id).await {
+            match self.under(&Permit::to_run(task)).task(task.id).await {
                 Ok(stored) => self.shared.notify(&TaskView::new(task.clone(), stored.log)),
                 Err(error) => _ = Incident::report("a task's hooks were not told", &error),
             }

@@ -1,6 +1,13 @@
 //! What a call on [`Sessions`](super::Sessions) can fail with.
 
-use crate::{Incident, quota::OverQuota, store::StoreError, task::Failure};
+use std::str::FromStr;
+
+use crate::{
+    Incident,
+    quota::OverQuota,
+    store::{Cursor, StoreError},
+    task::{Failure, TaskId},
+};
 
 /// Why a call failed. Every message but a store's cause is safe to show the caller.
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +19,12 @@ pub enum Error {
     /// The session never existed, was deleted, or is out of the caller's reach.
     #[error("Session not found")]
     SessionNotFound,
+    /// The caller's credential has expired or been revoked. What it began goes on.
+    #[error("The credential has expired or been removed")]
+    Lapsed,
+    /// The message has more text than this, which is what this setting allows.
+    #[error("text is over the {0} characters set by {1}")]
+    TooLong(usize, &'static str),
     /// The caller's input is wrong in this way.
     #[error("{0}")]
     Invalid(&'static str),
@@ -47,5 +60,21 @@ impl Error {
 
     pub(super) fn contended() -> Self {
         StoreError::Unavailable("a write kept losing to others".into()).into()
+    }
+}
+
+impl FromStr for TaskId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::from_text(text).ok_or(Error::TaskNotFound)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = Error;
+
+    fn from_str(token: &str) -> Result<Self, Error> {
+        Self::from_token(token).ok_or(Error::Invalid("Invalid page token"))
     }
 }

@@ -9,6 +9,7 @@ use tokio::{
 
 use super::{Caller, Error, TICK, journal::Journal};
 use crate::{
+    access::Action,
     store::{StoreError, Topic, Watch},
     task::{Event, Position, State, Task, TaskId, TaskView},
 };
@@ -62,8 +63,17 @@ impl Feed {
     }
 
     /// The next event, or `None` after the task's ending. A task that is deleted or expires while
-    /// it is followed ends as cancelled. Cancel-safe.
+    /// it is followed ends as cancelled. A credential that lapses ends it at once. Cancel-safe.
     pub async fn next(&mut self) -> Result<Option<Update>, Error> {
+        let scope = self.caller.scope.clone();
+        tokio::select! {
+            biased;
+            () = scope.lapsed() => Err(Error::Lapsed),
+            next = self.read() => next,
+        }
+    }
+
+    async fn read(&mut self) -> Result<Option<Update>, Error> {
         while self.ready.is_empty() && self.fetched != Position::END {
             if !self.read_journal().await {
                 self.read_store().await?;
@@ -81,8 +91,8 @@ impl Feed {
     }
 
     fn look_for_run(&mut self) {
-        let live = self.caller.shared.runs.find(&self.caller, self.task);
-        self.journal = live.map(|live| live.journal.subscribe());
+        let run = self.caller.shared.runs.find(&self.caller, self.task);
+        self.journal = run.map(|run| run.journal.subscribe());
     }
 
     /// Takes what the local run has, or waits for more. Returns `false` if it has nothing to give.
@@ -119,8 +129,8 @@ impl Feed {
             self.next_read = None;
         }
         let asked_at = Instant::now();
-        match self.caller.reached(self.task, self.fetched).await {
-            Ok(stored) => {
+        match self.caller.fetch(Action::Read, self.task, self.fetched).await {
+            Ok((_, stored)) => {
                 self.failing_since = None;
                 stored.after(self.fetched).into_iter().for_each(|(end, e)| self.accept(end, e));
                 // Chunks that were sent but never stored can put a reader past the log's end.

@@ -7,15 +7,14 @@ mod admission;
 mod answer;
 mod builder;
 mod caller;
-mod conversations;
 mod error;
 mod feed;
 mod journal;
+mod management;
+mod metrics;
 mod run;
 mod runs;
 mod submission;
-mod transcript;
-pub(crate) mod turn;
 mod upkeep;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -27,17 +26,18 @@ pub use feed::{Feed, Update};
 pub use submission::{Accepted, Submission};
 use tokio::time::timeout;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
-pub use transcript::Transcript;
 
 use crate::{
     Signal,
+    access::{Permit, Scope},
     agent::{Agent, Profile, Skill},
     ambient::{Clock, IdSource},
-    identity::{Principal, Scope},
+    principal::Principal,
     quota::Quota,
-    store::{SessionStore, StoreError},
-    task::{Failure, Hook, State, Status, TaskView},
+    store::{SessionStore, StoreError, Write},
+    task::{Event, Failure, Hook, State, Status, Task, TaskView},
 };
+pub use crate::{rules::admission::MessageLimits, store::Transcript};
 
 /// How often a waiter looks at the store unprompted, and how often chunks are written to it.
 const TICK: Duration = Duration::from_secs(1);
@@ -142,6 +142,14 @@ impl Sessions {
 impl Shared {
     fn status(&self, state: State) -> Status {
         Status::new(state, self.clock.now())
+    }
+
+    /// The write that appends `events` and then puts the task in `state`.
+    fn entering(&self, permit: &Permit, task: Task, mut events: Vec<Event>, state: State) -> Write {
+        let status = self.status(state);
+        let timer = self.settings.timer(&status);
+        events.push(Event::Status(status));
+        Write::new(permit, task, events, timer)
     }
 
     fn require_open(&self) -> Result<(), Error> {

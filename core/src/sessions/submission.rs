@@ -2,12 +2,12 @@
 
 use sha2::{Digest, Sha256};
 
-use super::{Error, Feed};
+use super::{Error, Feed, MessageLimits};
 use crate::{
     agent::Passing,
     content::Message,
-    identity::Principal,
-    session::{Session, SessionKey},
+    conversation::{Session, SessionKey},
+    principal::Principal,
     store::Fingerprint,
     task::{Decision, Failure, Hook, TaskView},
 };
@@ -21,7 +21,7 @@ pub struct Submission {
     pub(super) task_id: Option<String>,
     pub(super) attached: Option<SessionKey>,
     pub(super) decision: Option<Decision>,
-    pub(super) refusal: Option<Failure>,
+    pub(super) limits: MessageLimits,
     pub(super) hook: Option<Hook>,
     pub(super) passing: Passing,
     pub(super) deduplicate: bool,
@@ -36,7 +36,7 @@ impl Submission {
             task_id: None,
             attached: None,
             decision: None,
-            refusal: None,
+            limits: MessageLimits::default(),
             hook: None,
             passing: Passing::default(),
             deduplicate: false,
@@ -56,7 +56,8 @@ impl Submission {
 
     /// Sends it as the next prompt of a session that the caller has opened or loaded. It answers
     /// the caller's open question there, if there is one, and waits behind an approval like any
-    /// other turn. A refusal is an error, and leaves no task.
+    /// other turn. A refusal is an error, and leaves no task. Its reply still comes if the
+    /// credential lapses.
     pub fn prompting(self, session: &Session) -> Self {
         Self { context_id: Some(session.context_id.clone()), attached: Some(session.key), ..self }
     }
@@ -66,9 +67,9 @@ impl Submission {
         Self { decision, ..self }
     }
 
-    /// Has it refused, for a reason that belongs to the door's protocol.
-    pub fn refused(self, refusal: Option<Failure>) -> Self {
-        Self { refusal, ..self }
+    /// Holds it to the door's own limits.
+    pub fn within(self, limits: MessageLimits) -> Self {
+        Self { limits, ..self }
     }
 
     /// Puts a hook on its task.
@@ -129,7 +130,7 @@ mod tests {
     use super::*;
     use crate::{
         content::{Content, Part},
-        identity::Name,
+        principal::Name,
     };
 
     fn sent(id: &str, data: serde_json::Value) -> Submission {

@@ -4,11 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use super::{Shared, TICK};
+use super::{Shared, TICK, metrics};
 use crate::{
     Incident,
-    store::{StoreError, Write},
-    task::{Event, Failure, State, TaskView},
+    access::Permit,
+    rules::ending,
+    store::{Guard, StoreError},
+    task::{Failure, State, TaskView},
 };
 
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -25,12 +27,12 @@ pub(super) fn start(shared: &Arc<Shared>) {
     every(shared, sweeps.clamp(TICK, LONGEST_SWEEP_INTERVAL), "the store cannot be swept", sweep);
 }
 
-/// Repeats a chore for as long as the service lives, and logs once for each spell of failure.
+/// Repeats a job for as long as the service lives, and logs once for each spell of failure.
 fn every<F>(
     shared: &Arc<Shared>,
     period: Duration,
-    complaint: &'static str,
-    chore: fn(Arc<Shared>) -> F,
+    failure: &'static str,
+    job: fn(Arc<Shared>) -> F,
 ) where
     F: Future<Output = Result<(), StoreError>> + Send + 'static,
 {
@@ -42,9 +44,9 @@ fn every<F>(
         loop {
             ticks.tick().await;
             let Some(shared) = shared.upgrade() else { return };
-            let outcome = chore(shared).await;
+            let outcome = job(shared).await;
             if let (Err(error), false) = (&outcome, failing) {
-                Incident::report(complaint, error);
+                Incident::report(failure, error);
             }
             failing = outcome.is_err();
         }
@@ -59,15 +61,15 @@ async fn renew(shared: Arc<Shared>) -> Result<(), StoreError> {
         return Ok(());
     }
     let sure_until = shared.settings.lease_end(|term| term / 3 * 2);
-    let keys: Vec<_> = runs.iter().map(|live| live.key).collect();
+    let keys: Vec<_> = runs.iter().map(|run| run.key).collect();
     let revisions = shared.store.renew(&keys, ttl).await?;
-    for (live, revision) in runs.iter().zip(&revisions) {
+    for (run, revision) in runs.iter().zip(&revisions) {
         if revision.is_some() {
-            live.update_lease(|lease| lease.sure_until = lease.sure_until.max(sure_until));
+            run.update_lease(|lease| lease.sure_until = lease.sure_until.max(sure_until));
         }
         // A run that has written since the store was read is ahead, and has nothing to learn.
-        if revision.is_none_or(|stored| stored > live.lease().revision) {
-            shared.store.wakeups().wake(live.key.session.0);
+        if revision.is_none_or(|stored| stored > run.lease().revision) {
+            shared.store.wakeups().wake(run.key.session.0);
         }
     }
     Ok(())
@@ -77,8 +79,8 @@ async fn renew(shared: Arc<Shared>) -> Result<(), StoreError> {
 /// to the next turns. It never waits for the store, which is when it matters.
 async fn fence(shared: Arc<Shared>) -> Result<(), StoreError> {
     let now = Instant::now();
-    for live in shared.runs.all().iter().filter(|live| live.lease().sure_until <= now) {
-        live.stop(State::Failed(Failure::interrupted()));
+    for run in shared.runs.all().iter().filter(|run| run.lease().sure_until <= now) {
+        run.stop(State::Failed(Failure::interrupted()));
     }
     Ok(())
 }
@@ -99,19 +101,13 @@ async fn recover(shared: Arc<Shared>) -> Result<(), StoreError> {
     }
 }
 
-/// A lapsed task is never run again: its tool calls may already have had their effects.
 async fn end_lapsed(shared: Arc<Shared>, view: TaskView) -> Result<(), StoreError> {
     let TaskView { task, mut log } = view;
-    let unanswered = task.approval().is_some_and(|approval| approval.parked);
-    let status = shared.status(if unanswered {
-        State::Canceled
-    } else {
-        State::Failed(Failure::interrupted())
-    });
-    let timer = shared.settings.timer(&status);
-    let write = Write::recovering(task, vec![Event::Status(status)], timer);
+    let (permit, state) = (Permit::to_run(&task), ending::recover(&task));
+    let unanswered = state == State::Canceled;
+    let write = shared.entering(&permit, task, Vec::new(), state).guarded(Guard::Lapsed);
     if shared.store.commit(&write).await? {
-        crate::metrics::stored(&write);
+        metrics::stored(&write);
         tracing::warn!(task = %write.task.id, unanswered, "ended a task whose lease ran out");
         shared.store.wakeups().announce(write.task.key.session.0);
         log.extend(write.events);

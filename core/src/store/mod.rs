@@ -7,17 +7,20 @@
 
 mod page;
 mod sessions;
+mod transcript;
 mod wakeups;
 mod write;
 
 use async_trait::async_trait;
 pub use page::{Cursor, SessionPage, SessionQuery, TaskPage, TaskQuery};
 pub use sessions::{SessionStore, Upkeep};
+pub use transcript::Transcript;
 pub(crate) use wakeups::Watch;
 pub use wakeups::{Topic, Wakeups};
-pub use write::{Claim, Fingerprint, Guard, Timer, Write};
+pub use write::{Claim, Guard, Timer, Write};
 
 use crate::BoxError;
+pub use crate::content::Fingerprint;
 
 /// The base of every store port.
 #[async_trait]
@@ -39,4 +42,22 @@ pub enum StoreError {
     /// It answered with an error, or with something that makes no sense.
     #[error("the store failed")]
     Failed(#[source] BoxError),
+}
+
+/// Times one call that a store makes to its database.
+#[doc(hidden)]
+pub async fn timed<T>(
+    kind: &'static str,
+    call: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    let began = tokio::time::Instant::now();
+    let result = call.await;
+    let outcome = match &result {
+        Ok(_) => "ok",
+        Err(StoreError::Unavailable(_)) => "unavailable",
+        Err(_) => "failed",
+    };
+    metrics::histogram!("partywall_store_seconds", "kind" => kind, "outcome" => outcome)
+        .record(began.elapsed());
+    result
 }

@@ -1,6 +1,6 @@
 //! Lists, a page at a time.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use sha2::{Digest, Sha256};
@@ -8,8 +8,7 @@ use uuid::Uuid;
 
 use crate::{
     ambient::Timestamp,
-    session::Session,
-    sessions::Error,
+    conversation::Session,
     task::{Stage, Task, TaskView},
 };
 
@@ -31,7 +30,8 @@ impl Cursor {
         [&position[..], &Sha256::digest(&position)[..3]].concat()
     }
 
-    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn from_token(token: &str) -> Option<Self> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
         let (micros, rest) = bytes.split_first_chunk()?;
         let at = Timestamp::from_micros(i64::from_be_bytes(*micros));
         let cursor = Self { at, id: Uuid::from_bytes(*rest.first_chunk()?) };
@@ -54,15 +54,6 @@ impl From<&Session> for Cursor {
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&BASE64_URL_SAFE_NO_PAD.encode(self.to_bytes()))
-    }
-}
-
-impl FromStr for Cursor {
-    type Err = Error;
-
-    fn from_str(token: &str) -> Result<Self, Error> {
-        let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
-        Self::from_bytes(&bytes).ok_or(Error::Invalid("Invalid page token"))
     }
 }
 

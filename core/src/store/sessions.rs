@@ -9,8 +9,9 @@ use super::{
     Fingerprint, SessionPage, SessionQuery, Store, StoreError, TaskPage, TaskQuery, Write,
 };
 use crate::{
-    identity::{Principal, Scope},
-    session::{Lookup, Session, SessionKey},
+    access::{Permit, Scope},
+    conversation::{Lookup, Session, SessionKey},
+    principal::Principal,
     task::{Event, Position, TaskId, TaskKey, TaskView},
 };
 
@@ -49,8 +50,8 @@ pub trait SessionStore: Store + Upkeep {
         query: &TaskQuery,
     ) -> Result<TaskPage, StoreError>;
 
-    /// Stores a session of the scope's own, or returns `false` if its context id is taken.
-    async fn open_session(&self, scope: &Scope, session: &Session) -> Result<bool, StoreError>;
+    /// Stores a session of the caller's own, or returns `false` if its context id is taken.
+    async fn open_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError>;
 
     /// Who has a context id in the scope's tenant.
     async fn session(&self, scope: &Scope, context_id: &str) -> Result<Lookup, StoreError>;
@@ -74,14 +75,14 @@ pub trait SessionStore: Store + Upkeep {
     /// Replaces a session's memo.
     async fn remember(
         &self,
-        scope: &Scope,
+        permit: &Permit,
         session: SessionKey,
         memo: &Value,
     ) -> Result<(), StoreError>;
 
     /// Erases a session with its tasks and history, or returns `false` if it is gone or has given
     /// out a turn since it was read.
-    async fn delete_session(&self, scope: &Scope, session: &Session) -> Result<bool, StoreError>;
+    async fn delete_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError>;
 }
 
 /// What is done for no caller, across owners. Nothing that it returns reaches a door.

@@ -16,12 +16,9 @@ pub type Topic = Uuid;
 /// Passes hints to the waiters of this process and, through a relay, to other processes.
 #[derive(Clone, Default)]
 pub struct Wakeups {
-    waiters: Arc<Mutex<HashMap<Topic, Vec<Arc<Waiter>>>>>,
+    waiters: Arc<Mutex<HashMap<Topic, Vec<Arc<Notify>>>>>,
     relay: Option<Arc<dyn Fn(Topic) + Send + Sync>>,
 }
-
-/// It keeps a hint that comes while nobody waits.
-type Waiter = Notify;
 
 impl Wakeups {
     /// The same waiters, with each announcement also handed to `relay`, which must not block.
@@ -32,7 +29,7 @@ impl Wakeups {
 
     /// Starts watching a topic. Watch first and read second, so that no change falls between.
     pub(crate) fn watch(&self, topic: Topic) -> Watch {
-        let waiter = Arc::<Waiter>::default();
+        let waiter = Arc::<Notify>::default();
         lock(&self.waiters).entry(topic).or_default().push(waiter.clone());
         Watch { wakeups: self.clone(), waiter, topic }
     }
@@ -53,7 +50,7 @@ impl Wakeups {
         lock(&self.waiters).values().flatten().for_each(|waiter| waiter.notify_one());
     }
 
-    fn wake_except(&self, topic: Topic, author: Option<&Arc<Waiter>>) {
+    fn wake_except(&self, topic: Topic, author: Option<&Arc<Notify>>) {
         for waiter in lock(&self.waiters).get(&topic).into_iter().flatten() {
             if !author.is_some_and(|author| Arc::ptr_eq(author, waiter)) {
                 waiter.notify_one();
@@ -71,7 +68,7 @@ impl Wakeups {
 /// An interest in a topic, which ends when it is dropped.
 pub(crate) struct Watch {
     wakeups: Wakeups,
-    waiter: Arc<Waiter>,
+    waiter: Arc<Notify>,
     topic: Topic,
 }
 

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
-    content::base64_text,
-    identity::{Principal, Scope},
-    session::Session,
+    access::Permit,
+    content::Fingerprint,
+    conversation::Session,
+    principal::Principal,
     task::{Event, State, Task},
 };
 
@@ -70,23 +69,11 @@ pub enum Claim {
     Advance(Session),
 }
 
-/// A digest of a message as it was sent, and of who sent it to which agent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Fingerprint(#[serde(with = "base64_text")] pub [u8; 32]);
-
 impl Write {
     /// Appends `events` to a task as it was last read, or to one that is yet to be written.
     #[doc(hidden)]
-    pub fn new(scope: &Scope, task: Task, events: Vec<Event>, timer: Timer) -> Self {
-        Self::on_behalf_of(scope.principal().clone(), task, events, timer)
-    }
-
-    /// Recovery has no caller, and writes as the task's owner.
-    pub(crate) fn recovering(task: Task, events: Vec<Event>, timer: Timer) -> Self {
-        Self::on_behalf_of(task.owner.clone(), task, events, timer).guarded(Guard::Lapsed)
-    }
-
-    fn on_behalf_of(by: Principal, mut task: Task, events: Vec<Event>, timer: Timer) -> Self {
+    pub fn new(permit: &Permit, mut task: Task, events: Vec<Event>, timer: Timer) -> Self {
+        let by = permit.scope().principal().clone();
         let guard = if task.revision == 0 { Guard::New } else { Guard::Unchanged };
         task.revision += 1;
         task.log_end = task.log_end.after(&events);

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Decision, State, Status, Task};
 use crate::{
-    agent::Output,
     content::{Artifact, Message, append_parts},
+    output::Output,
 };
 
 /// A point in a task's log.

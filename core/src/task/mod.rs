@@ -1,10 +1,10 @@
 //! A task: one message, or one prompt, and what became of it.
 
-pub(crate) mod approval;
+mod approval;
 pub(crate) mod log;
 mod state;
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
 pub use approval::{Approval, ApprovalRequest, Choice, Decision};
 pub use log::{Event, Position, TaskView};
@@ -14,8 +14,8 @@ use uuid::Uuid;
 
 use crate::{
     content::Metadata,
-    identity::Principal,
-    session::{Session, SessionKey},
+    conversation::{Session, SessionKey},
+    principal::Principal,
 };
 
 /// A task as it stands. What was said is in its log.
@@ -93,13 +93,11 @@ impl fmt::Display for TaskId {
     }
 }
 
-impl FromStr for TaskId {
-    type Err = crate::sessions::Error;
-
+impl TaskId {
     /// Only the spelling that the server gave out names a task.
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+    pub(crate) fn from_text(text: &str) -> Option<Self> {
         let spelled_so = |id: &Uuid| id.hyphenated().encode_lower(&mut [0; 36]) == text;
-        Uuid::try_parse(text).ok().filter(spelled_so).map(Self).ok_or(Self::Err::TaskNotFound)
+        Uuid::try_parse(text).ok().filter(spelled_so).map(Self)
     }
 }
 

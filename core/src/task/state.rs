@@ -1,11 +1,11 @@
 //! Where a task stands.
 
-use std::fmt;
+use std::{error::Error, fmt};
 
 use serde::{Deserialize, Serialize};
 
 use super::Approval;
-use crate::{ambient::Timestamp, content::Part, scrub::Scrub};
+use crate::{Incident, ambient::Timestamp, content::Part, scrub::Scrub};
 
 /// A state, and when it was entered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -152,6 +152,14 @@ impl Failure {
     /// A failure with this code and explanation.
     pub fn new(code: FailureCode, text: impl Into<String>) -> Self {
         Self { code, text: text.into() }
+    }
+
+    /// A back end's failure, told in these `words`. The cause goes to the log, under a reference.
+    pub fn reported(words: &str, cause: &(dyn Error + 'static)) -> Self {
+        Self::new(
+            FailureCode::RunFailed,
+            format!("{words} {}", Incident::report("a turn failed", cause)),
+        )
     }
 
     pub(crate) fn interrupted() -> Self {

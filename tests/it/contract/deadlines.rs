@@ -97,7 +97,7 @@ async fn only_idle_sessions_are_swept(storage: &Storage) {
         write.task.status.at = if ended_long_ago { long_ago } else { alice.clock.now() };
         alice.commit(write).await;
     }
-    assert!(alice.store.open_session(&alice.scope, &alice.new_session("new")).await.unwrap());
+    assert!(alice.store.open_session(&alice.permit(), &alice.new_session("new")).await.unwrap());
 
     alice.store.sweep_sessions(HOUR).await.unwrap();
     for context_id in ["idle", "busy", "just-ended", "new"] {

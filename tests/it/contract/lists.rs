@@ -95,8 +95,10 @@ async fn sessions_come_latest_activity_first(storage: &Storage) {
     concierge.commit(concierge.opening("delegated", LEASED)).await;
     let mut labelled = alice.new_session("labelled");
     labelled.cwd = "C:\\work".into();
-    assert!(alice.store.open_session(&alice.scope, &labelled).await.unwrap());
-    assert!(!alice.store.open_session(&alice.scope, &alice.new_session("labelled")).await.unwrap());
+    assert!(alice.store.open_session(&alice.permit(), &labelled).await.unwrap());
+    assert!(
+        !alice.store.open_session(&alice.permit(), &alice.new_session("labelled")).await.unwrap()
+    );
     alice
         .commit(alice.saying(alice.standing("revived").await.session, "x", DONE, Timer::Never))
         .await;

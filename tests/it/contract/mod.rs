@@ -8,11 +8,12 @@ mod writes;
 use std::{sync::Arc, time::Duration};
 
 use partywall_core::{
+    access::{Action, Permit},
     agent::Output,
     ambient::{Clock, SystemClock},
     content::{Message, Part},
+    conversation::{Lookup, Session, SessionKey, Standing},
     identity::Scope,
-    session::{Lookup, Session, SessionKey, Standing},
     store::{Claim, SessionStore, Timer, Write},
     task::{Event, Position, State, Status, StopReason, Task, TaskId, TaskView},
 };
@@ -46,6 +47,11 @@ impl Client {
         Self { scope: scope(who).await, ..self.clone() }
     }
 
+    /// For its own things. The cases use it on others' too, as a faulty service might.
+    fn permit(&self) -> Permit {
+        self.scope.permit(Action::Speak, self.scope.principal(), &[]).unwrap()
+    }
+
     fn new_session(&self, context_id: &str) -> Session {
         let (key, owner) = (SessionKey(Uuid::new_v4()), self.scope.principal().clone());
         Session::new(key, context_id.into(), owner, AGENT.into(), self.clock.now())
@@ -68,7 +74,7 @@ impl Client {
             Status::new(State::Submitted, now),
         );
         let events = vec![Event::Message(Box::new(message)), self.status(state)];
-        let mut write = Write::new(&self.scope, task, events, timer);
+        let mut write = Write::new(&self.permit(), task, events, timer);
         write.claim = Some(claim(session));
         write
     }
@@ -78,11 +84,16 @@ impl Client {
     }
 
     fn appending(&self, task: &Task, text: &str, timer: Timer) -> Write {
-        Write::new(&self.scope, task.clone(), vec![Event::Output(Output::Text(text.into()))], timer)
+        Write::new(
+            &self.permit(),
+            task.clone(),
+            vec![Event::Output(Output::Text(text.into()))],
+            timer,
+        )
     }
 
     fn entering(&self, task: &Task, state: State, timer: Timer) -> Write {
-        Write::new(&self.scope, task.clone(), vec![self.status(state)], timer)
+        Write::new(&self.permit(), task.clone(), vec![self.status(state)], timer)
     }
 
     async fn applies(&self, write: &Write) -> bool {

@@ -75,20 +75,20 @@ async fn only_the_owner_and_the_person_change_anything(storage: &Storage) {
         let task = owner.commit(owner.opening(&context_id, LEASED)).await;
         let session = async || owner.standing(&context_id).await.session;
         let writer = owner.and(who).await;
-        let Client { store, scope, .. } = &writer;
+        let store = &writer.store;
 
-        store.remember(scope, task.key.session, &json!(1)).await.unwrap();
+        store.remember(&writer.permit(), task.key.session, &json!(1)).await.unwrap();
         let changed = [
             owner.standing(&context_id).await.memo.is_some(),
             writer.applies(&writer.entering(&task, State::Canceled, Timer::Never)).await,
             writer.applies(&writer.saying(session().await, "mine", State::Working, LEASED)).await,
-            store.delete_session(scope, &session().await).await.unwrap(),
+            store.delete_session(&writer.permit(), &session().await).await.unwrap(),
         ];
         assert_eq!(changed, [reaches; 4], "{who}");
 
         let in_anothers_name = owner.new_session(&format!("{number}-new"));
         assert_eq!(
-            store.open_session(scope, &in_anothers_name).await.unwrap(),
+            store.open_session(&writer.permit(), &in_anothers_name).await.unwrap(),
             who == OWNER,
             "{who}"
         );
@@ -105,7 +105,7 @@ async fn a_write_cannot_pass_off_a_stored_row_as_its_own(storage: &Storage) {
         (task.owner, session.owner) =
             (forger.scope.principal().clone(), forger.scope.principal().clone());
         assert!(!forger.applies(&forger.appending(&task, "forged", LEASED)).await, "{who}");
-        assert!(!forger.store.delete_session(&forger.scope, &session).await.unwrap(), "{who}");
+        assert!(!forger.store.delete_session(&forger.permit(), &session).await.unwrap(), "{who}");
         assert!(
             !forger.applies(&forger.saying(session, "forged", State::Working, LEASED)).await,
             "{who}"

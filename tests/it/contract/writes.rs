@@ -30,7 +30,7 @@ async fn what_is_written_comes_back_exactly(storage: &Storage) {
     ];
     let task = alice.commit(alice.opening("c", LEASED)).await;
     let write = Write::new(
-        &alice.scope,
+        &alice.permit(),
         task,
         vec![Event::Message(Box::new(Message::new("?", parts)))],
         LEASED,
@@ -113,18 +113,18 @@ async fn a_deleted_sessions_id_is_free_and_inherits_nothing(storage: &Storage) {
     let alice = Client::new(storage, "alice").await;
     let bob = alice.and("bob").await;
     let task = alice.commit(alice.opening("plans", LEASED)).await;
-    alice.store.remember(&alice.scope, task.key.session, &json!("remote")).await.unwrap();
+    alice.store.remember(&alice.permit(), task.key.session, &json!("remote")).await.unwrap();
     let mut refusal = bob.opening("plans", Timer::Never);
     assert!(!bob.applies(&refusal).await);
     refusal.claim = None;
     let refusal = bob.commit(refusal).await;
 
     let session = alice.standing("plans").await.session;
-    assert!(alice.store.delete_session(&alice.scope, &session).await.unwrap());
+    assert!(alice.store.delete_session(&alice.permit(), &session).await.unwrap());
     assert!(alice.read(&task).await.is_none() && bob.read(&refusal).await.is_some());
 
     let successor = bob.new_session("plans");
-    assert!(bob.store.open_session(&bob.scope, &successor).await.unwrap());
+    assert!(bob.store.open_session(&bob.permit(), &successor).await.unwrap());
     assert!(!alice.applies(&alice.appending(&task, "late", LEASED)).await);
     assert!(!alice.applies(&alice.saying(session, "late", State::Working, LEASED)).await);
     assert_eq!(bob.standing("plans").await, Standing::new(successor, Vec::new(), None));
@@ -135,7 +135,7 @@ async fn a_session_that_has_moved_on_is_not_deleted(storage: &Storage) {
     let task = alice.commit(alice.opening("c", LEASED)).await;
     let seen = alice.standing("c").await.session;
     alice.commit(alice.saying(seen.clone(), "more", State::Submitted, LEASED)).await;
-    assert!(!alice.store.delete_session(&alice.scope, &seen).await.unwrap());
+    assert!(!alice.store.delete_session(&alice.permit(), &seen).await.unwrap());
     assert!(alice.read(&task).await.is_some());
 }
 

@@ -1,11 +1,12 @@
 //! The hub: its store contract and its door.
 //!
-//! Only the hub can make a realm, so the contract is tested through its connections.
+//! Only the hub's rules can make a change, so those are tested through its connections.
 
 mod channels;
 mod delivery;
 mod directory;
 mod links;
+mod port;
 mod socket;
 mod tasks;
 
@@ -87,10 +88,14 @@ impl Agent {
     }
 
     async fn limited(hub: &Hub, who: &str, limits: Value) -> Self {
+        Self::named(hub, who, who, limits).await
+    }
+
+    async fn named(hub: &Hub, who: &str, name: &str, limits: Value) -> Self {
         let (connection, rule) =
             (connect(hub, who).await, from_value(json!({"limits": limits})).unwrap());
         let passport =
-            connection.register(Registration::new(who).with_rule(rule), None).await.unwrap();
+            connection.register(Registration::new(name).with_rule(rule), None).await.unwrap();
         Self { id: passport.agent_id, connection, unread: VecDeque::new() }
     }
 

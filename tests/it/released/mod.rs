@@ -4,6 +4,8 @@
 //! test here fails, users' stores would fail too. A release that stores more adds a dump of its own.
 
 mod hub;
+#[expect(dead_code, reason = "they only have to build")]
+mod programs;
 mod sessions;
 
 use std::{fs, path::Path, sync::Arc};

@@ -116,7 +116,10 @@ async fn a_run_that_lost_its_lease_is_ended_and_cannot_write(storage: &Storage) 
     let next = send(&there.caller("alice").await, "next").await;
 
     let lapse = Write::new(
-        alice.scope(),
+        &alice
+            .scope()
+            .permit(partywall_core::access::Action::Speak, alice.scope().principal(), &[])
+            .unwrap(),
         accepted.view.task.clone(),
         Vec::new(),
         Timer::Lease(Duration::ZERO),

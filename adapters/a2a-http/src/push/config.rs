@@ -14,7 +14,7 @@ const MAX_BYTES: usize = 16 * 1024;
 
 /// What a hook's settings hold.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Config {
+pub(crate) struct Config {
     pub(super) url: String,
     pub(super) token: Option<String>,
     pub(super) schemes: Vec<String>,
@@ -24,7 +24,7 @@ pub(super) struct Config {
 }
 
 impl Config {
-    pub(super) fn read(
+    pub(crate) fn read(
         dialect: Dialect,
         mut fields: Fields,
         guard: &Guard,
@@ -72,7 +72,7 @@ impl Config {
         Ok(headers)
     }
 
-    pub(super) fn show(dialect: Dialect, task: TaskId, hook: &Hook) -> Value {
+    pub(crate) fn show(dialect: Dialect, task: TaskId, hook: &Hook) -> Value {
         let Self { url, token, schemes, credentials, .. } = Self::of(hook).unwrap_or_default();
         let mut shown = json!({ "id": hook.id, "url": url });
         if let Some(token) = token {

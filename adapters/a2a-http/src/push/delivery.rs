@@ -37,12 +37,12 @@ struct Inner {
     /// Made on first use, because it reads the system's certificates.
     client: OnceLock<reqwest::Result<Client>>,
     backlog: Quota,
-    /// A lane exists for as long as a task is working through it.
-    lanes: Mutex<HashMap<Lane, VecDeque<Delivery>>>,
-    lane_emptied: Notify,
+    /// A queue exists for as long as a task is working through it.
+    queues: Mutex<HashMap<Receiver, VecDeque<Delivery>>>,
+    queue_emptied: Notify,
 }
 
-type Lane = (TaskId, String);
+type Receiver = (TaskId, String);
 
 struct Delivery {
     config: Config,
@@ -57,22 +57,22 @@ impl Pusher {
             guard: Guard::new(allowed_hosts),
             client: OnceLock::new(),
             backlog: Quota::new("the push backlog", BACKLOG_PER_SUBJECT),
-            lanes: Mutex::default(),
-            lane_emptied: Notify::new(),
+            queues: Mutex::default(),
+            queue_emptied: Notify::new(),
         }))
     }
 
     /// Waits up to `patience` for the deliveries under way, before the process exits.
     pub async fn flush(&self, patience: Duration) {
         let emptied = async {
-            while !self.0.lanes().is_empty() {
-                self.0.lane_emptied.notified().await;
+            while !self.0.queues().is_empty() {
+                self.0.queue_emptied.notified().await;
             }
         };
         let _ = timeout(patience, emptied).await;
     }
 
-    pub(super) fn guard(&self) -> &Guard {
+    pub(crate) fn guard(&self) -> &Guard {
         &self.0.guard
     }
 }
@@ -90,29 +90,29 @@ impl Notifier for Pusher {
             return tracing::warn!(task = %task.id, "a push was dropped: its owner's backlog is full");
         };
         let delivery = Delivery { config, body: body.into(), _share };
-        match self.0.lanes().entry((task.id, hook.id.clone())) {
-            Entry::Occupied(lane) => lane.into_mut().push_back(delivery),
-            Entry::Vacant(lane) => {
-                tokio::spawn(self.0.clone().work_through(lane.key().clone()));
-                lane.insert([delivery].into());
+        match self.0.queues().entry((task.id, hook.id.clone())) {
+            Entry::Occupied(queue) => queue.into_mut().push_back(delivery),
+            Entry::Vacant(queue) => {
+                tokio::spawn(self.0.clone().work_through(queue.key().clone()));
+                queue.insert([delivery].into());
             }
         }
     }
 }
 
 impl Inner {
-    async fn work_through(self: Arc<Self>, lane: Lane) {
-        while let Some(delivery) = self.next_in(&lane) {
+    async fn work_through(self: Arc<Self>, receiver: Receiver) {
+        while let Some(delivery) = self.next_in(&receiver) {
             if let Err(reason) = self.deliver(&delivery).await {
-                tracing::warn!(task = %lane.0, reason, "a push was not delivered");
+                tracing::warn!(task = %receiver.0, reason, "a push was not delivered");
             }
         }
-        self.lane_emptied.notify_one();
+        self.queue_emptied.notify_one();
     }
 
-    fn next_in(&self, lane: &Lane) -> Option<Delivery> {
-        let mut lanes = self.lanes();
-        lanes.get_mut(lane)?.pop_front().or_else(|| lanes.remove(lane).and(None))
+    fn next_in(&self, receiver: &Receiver) -> Option<Delivery> {
+        let mut queues = self.queues();
+        queues.get_mut(receiver)?.pop_front().or_else(|| queues.remove(receiver).and(None))
     }
 
     /// The reason for a failure leaves out the URL, which may hold a secret.
@@ -148,7 +148,7 @@ impl Inner {
         Ok(request.header(CONTENT_TYPE, "application/json").headers(headers).body(body.clone()))
     }
 
-    fn lanes(&self) -> MutexGuard<'_, HashMap<Lane, VecDeque<Delivery>>> {
-        lock(&self.lanes)
+    fn queues(&self) -> MutexGuard<'_, HashMap<Receiver, VecDeque<Delivery>>> {
+        lock(&self.queues)
     }
 }

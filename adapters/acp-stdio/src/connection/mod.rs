@@ -1,7 +1,7 @@
 //! One client's connection, whatever carries it.
 //!
-//! Messages are handled one at a time, so they take effect in the order they came. Only following
-//! a prompt, once its task is stored, goes on beside that.
+//! Messages are handled one at a time, so they take effect in the order they came. Two things go on
+//! beside that, since they wait for an agent: following a prompt, and changing a mode or an option.
 
 mod controls;
 mod handshake;
@@ -10,16 +10,20 @@ mod sessions;
 
 use std::{collections::HashMap, future::pending, io, pin::pin, time::Duration};
 
-use handshake::SignIn;
 use partywall_acp_wire::{Call, Id, Line, Payload, Peer, schema::Error};
-use partywall_core::agent::{Controls, Profile};
-use prompts::Prompts;
+use partywall_core::{
+    Signal,
+    agent::{Controls, Profile, Workspace},
+    conversation::Session,
+};
 use serde_json::Value;
-use sessions::Attachment;
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
 use tracing::Instrument;
 
-use crate::{Access, AcpDoor, fault};
+use crate::{Access, AcpDoor, fault, open_prompts::Prompts, sign_in::SignIn};
 
 /// How long a stranger may hold a public connection, and how many tokens it may try.
 const SIGN_IN_TIME: Duration = Duration::from_secs(60);
@@ -31,11 +35,14 @@ pub(crate) trait Inbox {
     const IS_PUBLIC: bool;
 
     /// The next message. Cancel-safe.
-    fn receive(&mut self, signed_in: bool) -> impl Future<Output = Result<Line, Farewell>> + Send;
+    fn receive(
+        &mut self,
+        signed_in: bool,
+    ) -> impl Future<Output = Result<Line, CloseReason>> + Send;
 }
 
 /// Why a connection ended.
-pub(crate) enum Farewell {
+pub(crate) enum CloseReason {
     HungUp,
     Broken(io::Error),
     NotSignedIn,
@@ -50,8 +57,29 @@ pub(crate) struct Connection {
     sign_in: SignIn,
     attached: HashMap<String, Attachment>,
     prompts: Prompts,
+    adjustments: JoinSet<()>,
     /// What the client is to hear of a session, once it has the answer that it waits for.
     untold: Option<(String, Controls)>,
+}
+
+/// A session that a connection may prompt.
+struct Attachment {
+    session: Session,
+    workspace: Option<Workspace>,
+    /// Raised when the latest change of a mode or an option has been answered.
+    adjusting: Option<Signal>,
+}
+
+impl Attachment {
+    /// What was sent after a change takes effect after it.
+    fn adjusted(&self) -> impl Future<Output = ()> + use<> {
+        let adjusting = self.adjusting.clone();
+        async move {
+            if let Some(answered) = adjusting {
+                answered.raised().await;
+            }
+        }
+    }
 }
 
 impl Connection {
@@ -68,37 +96,39 @@ impl Connection {
             initialized: false,
             attached: HashMap::new(),
             prompts: Prompts::default(),
+            adjustments: JoinSet::new(),
             untold: None,
             peer,
         })
     }
 
     /// Serves the connection to its end, and answers the prompts that are still open then.
-    pub(crate) async fn run<I: Inbox>(mut self, inbox: &mut I) -> Farewell {
+    pub(crate) async fn run<I: Inbox>(mut self, inbox: &mut I) -> CloseReason {
         let span = tracing::error_span!("connection", door = "acp", agent = self.profile.key);
         let served = async {
-            let farewell = self.converse(inbox).await;
+            let why_closed = self.converse(inbox).await;
             self.cancel_prompts(|_| true).await;
             self.prompts.all_answered().await;
-            farewell
+            while self.adjustments.join_next().await.is_some() {}
+            why_closed
         };
         served.instrument(span).await
     }
 
-    async fn converse<I: Inbox>(&mut self, inbox: &mut I) -> Farewell {
+    async fn converse<I: Inbox>(&mut self, inbox: &mut I) -> CloseReason {
         let (mut stranger_since, mut ahead) = (None, None);
         loop {
             let signed_in = self.sign_in.caller().is_ok();
             let is_stranger = I::IS_PUBLIC && !signed_in && self.prompts.is_empty();
             if is_stranger && self.sign_in.refusals() >= SIGN_IN_TRIES {
-                return Farewell::NotSignedIn;
+                return CloseReason::NotSignedIn;
             }
             stranger_since = is_stranger.then(|| stranger_since.unwrap_or_else(Instant::now));
             let received = tokio::select! {
                 biased;
-                () = self.door.closing.raised() => Err(Farewell::ShuttingDown),
-                () = self.peer.gone() => Err(Farewell::HungUp),
-                () = overdue(stranger_since) => Err(Farewell::NotSignedIn),
+                () = self.door.closing.raised() => Err(CloseReason::ShuttingDown),
+                () = self.peer.gone() => Err(CloseReason::HungUp),
+                () = overdue(stranger_since) => Err(CloseReason::NotSignedIn),
                 () = self.sign_in.lapsed(), if signed_in => continue,
                 () = self.prompts.one_answered() => continue,
                 Some(received) = async { ahead.take() } => received,
@@ -106,7 +136,7 @@ impl Connection {
             };
             match received {
                 Ok(line) => ahead = self.take_while_reading(line, inbox).await,
-                Err(farewell) => return farewell,
+                Err(why_closed) => return why_closed,
             }
         }
     }
@@ -117,7 +147,7 @@ impl Connection {
         &mut self,
         line: Line,
         inbox: &mut impl Inbox,
-    ) -> Option<Result<Line, Farewell>> {
+    ) -> Option<Result<Line, CloseReason>> {
         let has_member = self.sign_in.has_member();
         let mut taking = pin!(self.take(line));
         tokio::select! {
@@ -167,8 +197,10 @@ impl Connection {
             "session/new" => self.new_session(&params).await,
             "session/load" => self.load_session(&params).await,
             "session/prompt" => return self.prompt(id, params).await.map(|()| None),
-            "session/set_mode" => self.set_mode(&params).await,
-            "session/set_config_option" => self.set_option(&params).await,
+            "session/set_mode" => return self.set_mode(id, &params).await.map(|()| None),
+            "session/set_config_option" => {
+                return self.set_option(id, &params).await.map(|()| None);
+            }
             "session/list" if managed => self.list_sessions(&params).await,
             "session/resume" if managed => self.resume_session(&params).await,
             "session/close" if managed => self.close_session(&params).await,

@@ -1,7 +1,5 @@
 //! Taking prompts in, and cancelling them.
 
-use std::future::pending;
-
 use partywall_acp_wire::{
     Id, Payload,
     content::to_part,
@@ -11,63 +9,19 @@ use partywall_core::{
     Incident, Signal,
     agent::{Accepts, Passing},
     content::{Message, Part},
-    sessions::{Accepted, Submission},
-    task::TaskId,
+    sessions::{Accepted, MessageLimits, Submission},
 };
 use serde::Deserialize;
-use tokio::task::{self, JoinSet};
 use tracing::Instrument;
 use uuid::Uuid;
 
 use super::{Connection, sessions::Named};
-use crate::{fault, narrator::Narrator, prompt::Prompt};
-
-/// The prompts that this connection has yet to answer, in the order they came.
-#[derive(Default)]
-pub(super) struct Prompts {
-    open: Vec<Open>,
-    followers: JoinSet<()>,
-}
-
-pub(super) struct Open {
-    request: Id,
-    pub(super) session_id: String,
-    task: TaskId,
-    follower: task::Id,
-    /// Raised if a cancel could not be stored, so that no ending is to be waited for.
-    abandoned: Signal,
-    answered: Signal,
-}
+use crate::{fault, open_prompts::Open, prompt::Prompt, updates::Updates};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct CancelRequest {
     request_id: Id,
-}
-
-impl Prompts {
-    pub(super) fn is_empty(&self) -> bool {
-        self.open.is_empty()
-    }
-
-    /// For each of a session's open prompts, the signal that it has been answered.
-    pub(super) fn open_in(&self, session_id: &str) -> Vec<Signal> {
-        let theirs = self.open.iter().filter(|open| open.session_id == session_id);
-        theirs.map(|open| open.answered.clone()).collect()
-    }
-
-    /// Waits until one more prompt is answered, and forgets it. Cancel-safe.
-    pub(super) async fn one_answered(&mut self) {
-        let Some(joined) = self.followers.join_next_with_id().await else { return pending().await };
-        let follower = joined.map_or_else(|panic| panic.id(), |(id, ())| id);
-        self.open.retain(|open| open.follower != follower);
-    }
-
-    pub(super) async fn all_answered(&mut self) {
-        while !self.is_empty() {
-            self.one_answered().await;
-        }
-    }
 }
 
 impl Connection {
@@ -80,16 +34,20 @@ impl Connection {
         let session_id = session_id.to_string();
         let attached =
             self.attached.get(&session_id).ok_or_else(|| fault::no_session(&session_id))?;
+        attached.adjusted().await;
         let mut passing = Passing::default();
         passing.workspace.clone_from(&attached.workspace);
-        let submission = Submission::new(message).prompting(&attached.session).passing(passing);
+        let mut limits = MessageLimits::default();
+        limits.max_chars = (self.door.max_message_bytes, "acp.max_message_bytes");
+        let submission =
+            Submission::new(message).prompting(&attached.session).within(limits).passing(passing);
         let caller = latest_caller.borrow().clone();
         let Accepted { view, feed, .. } =
             caller.submit(submission).await.map_err(fault::about(&session_id))?;
 
         let (task, abandoned, answered) = (view.task.id, Signal::new(), Signal::new());
         let prompt = Prompt {
-            narrator: Narrator::new(self.peer.clone(), &session_id),
+            updates: Updates::new(self.peer.clone(), &session_id),
             ahead: self.prompts.open_in(&session_id),
             answered: answered.clone(),
             caller: latest_caller,

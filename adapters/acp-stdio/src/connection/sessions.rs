@@ -4,24 +4,20 @@ use partywall_acp_wire::{
     Payload, is_absolute,
     schema::{Error, ListSessionsResponse, SessionInfo},
 };
-use partywall_core::{agent::Workspace, session::Session, sessions::Caller, store::SessionQuery};
+use partywall_core::{
+    agent::Workspace, conversation::Session, sessions::Caller, store::SessionQuery,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Connection;
-use crate::{fault, narrator::Narrator};
+use super::{Attachment, Connection};
+use crate::{fault, updates::Updates};
 
 const MAX_ATTACHED: usize = 10_000;
 
 /// Together these keep a page of sessions within what any client takes.
 const MAX_CWD_BYTES: usize = 4096;
 const PAGE_SIZE: usize = 32;
-
-/// A session that this connection may prompt.
-pub(super) struct Attachment {
-    pub(super) session: Session,
-    pub(super) workspace: Option<Workspace>,
-}
 
 /// The schema's own types would print an MCP server's secrets, and drop fields that it is owed.
 #[derive(Deserialize)]
@@ -61,7 +57,7 @@ impl Connection {
         while !self.peer.is_gone()
             && let Some(exchange) = transcript.earliest().await.map_err(fault::from_store)?
         {
-            Narrator::new(self.peer.clone(), &session.context_id).replay(&exchange).await;
+            Updates::new(self.peer.clone(), &session.context_id).replay(&exchange).await;
         }
         let answer = self.offer(&caller, &session).await?;
         self.attach(session, project);
@@ -128,7 +124,8 @@ impl Connection {
     fn attach(&mut self, session: Session, Project { cwd, mcp_servers }: Project) {
         let trusted = self.sign_in.is_launcher();
         let workspace = trusted.then(|| Workspace::new(cwd, mcp_servers.unwrap_or_default()));
-        self.attached.insert(session.context_id.clone(), Attachment { session, workspace });
+        self.attached
+            .insert(session.context_id.clone(), Attachment { session, workspace, adjusting: None });
     }
 
     /// Lets go of a session, once its prompts are cancelled and answered.

@@ -7,8 +7,7 @@ use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use partywall_acp_wire::{
     Call, Id, Line, Lines, Message, response, schema::Error as RpcError, write_line,
 };
-use partywall_core::{BoxError, Signal};
-use partywall_http::is_loopback;
+use partywall_core::{BoxError, Signal, address::is_loopback};
 use serde_json::json;
 use tokio::{
     io::{AsyncRead, AsyncWrite},

@@ -23,7 +23,7 @@ use super::{
     meter::{Allowance, Metered},
 };
 use crate::{
-    connection::{Connection, Farewell, Inbox},
+    connection::{CloseReason, Connection, Inbox},
     door::PORTABLE_MESSAGE_BYTES,
 };
 
@@ -53,9 +53,9 @@ pub(super) async fn serve(
     let socket = Socket::from_raw_socket(metered, Role::Server, Some(config));
     let (mut sink, frames) = socket.await.split();
     let mut inbox = Frames { frames, allowance };
-    let (farewell, _) = tokio::join!(connection.run(&mut inbox), write(&mut sink, outbox));
+    let (why_closed, _) = tokio::join!(connection.run(&mut inbox), write(&mut sink, outbox));
     if let Ok(socket) = sink.reunite(inbox.frames) {
-        let _ = timeout(LINGER, close(socket, &farewell)).await;
+        let _ = timeout(LINGER, close(socket, &why_closed)).await;
     }
 }
 
@@ -67,14 +67,14 @@ struct Frames {
 impl Inbox for Frames {
     const IS_PUBLIC: bool = true;
 
-    async fn receive(&mut self, signed_in: bool) -> Result<Line, Farewell> {
+    async fn receive(&mut self, signed_in: bool) -> Result<Line, CloseReason> {
         let max_bytes = if signed_in { usize::MAX } else { STRANGER_MESSAGE_BYTES };
         // The meter keeps too large a message from being buffered. Frames that are passed over
         // count against it, or pings between a message's fragments would lift the limit.
         self.allowance.set(max_bytes.saturating_add(BUFFER_BYTES));
         loop {
             let error = match self.frames.next().await {
-                None | Some(Ok(Message::Close(_))) => return Err(Farewell::HungUp),
+                None | Some(Ok(Message::Close(_))) => return Err(CloseReason::HungUp),
                 Some(Ok(message)) if message.len() > max_bytes => TOO_LARGE.into(),
                 Some(Ok(text @ Message::Text(_))) => {
                     return Ok(Line::Whole(text.into_data().into()));
@@ -84,7 +84,7 @@ impl Inbox for Frames {
                 Some(Err(tungstenite::Error::Io(error))) => error,
                 Some(Err(_)) => io::ErrorKind::InvalidData.into(),
             };
-            return Err(Farewell::Broken(error));
+            return Err(CloseReason::Broken(error));
         }
     }
 }
@@ -103,15 +103,15 @@ async fn write(
     }
 }
 
-async fn close(mut socket: Socket, farewell: &Farewell) -> tungstenite::Result<()> {
-    let (code, reason) = match farewell {
-        Farewell::HungUp => (CloseCode::Normal, ""),
-        Farewell::ShuttingDown => (CloseCode::Away, "The server is shutting down."),
-        Farewell::NotSignedIn => (CloseCode::Policy, "The connection is not signed in."),
-        Farewell::Broken(error) if error.kind() == TOO_LARGE => {
+async fn close(mut socket: Socket, why_closed: &CloseReason) -> tungstenite::Result<()> {
+    let (code, reason) = match why_closed {
+        CloseReason::HungUp => (CloseCode::Normal, ""),
+        CloseReason::ShuttingDown => (CloseCode::Away, "The server is shutting down."),
+        CloseReason::NotSignedIn => (CloseCode::Policy, "The connection is not signed in."),
+        CloseReason::Broken(error) if error.kind() == TOO_LARGE => {
             (CloseCode::Size, "The message passes acp.max_message_bytes, or 64 KiB before sign-in.")
         }
-        Farewell::Broken(_) => (CloseCode::Protocol, ""),
+        CloseReason::Broken(_) => (CloseCode::Protocol, ""),
     };
     // If the client closed first, the frame that answers it only has to be flushed.
     if socket.close(Some(CloseFrame { code, reason: reason.into() })).await.is_err() {

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use partywall_a2a_wire::{Dialect, Fields, Malformed};
+use partywall_core::address;
 use partywall_core::agent::Skill;
-use partywall_remote::{LazyClient, is_loopback};
+use partywall_remote::LazyClient;
 use url::{Host, Url};
 
 use super::Error;
@@ -92,6 +93,7 @@ fn endpoint(given: &str, card: &Url) -> Option<Url> {
         Host::Ipv6(address) => address.is_unspecified(),
         Host::Domain(_) => false,
     };
+    let is_loopback = |url: &Url| url.host_str().is_some_and(address::is_loopback);
     let is_neighbour = is_loopback(card) && url.port() != card.port();
     if !(is_unspecified || (is_loopback(&url) && !is_neighbour) || url.origin() == card.origin()) {
         return Some(url);

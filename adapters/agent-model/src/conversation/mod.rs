@@ -5,7 +5,7 @@ mod step;
 
 use std::collections::HashSet;
 
-use partywall_core::{agent::Turn, content::Part, session::Exchange, store::StoreError};
+use partywall_core::{agent::Turn, content::Part, conversation::Exchange, store::StoreError};
 pub(crate) use step::{Call, Step, Target};
 
 /// Tokenizers differ; this errs towards too many tokens for prose and is about right for code.

@@ -75,8 +75,8 @@ impl Connection {
         &self,
         request: impl Future<Output = Result<T, ServiceError>>,
     ) -> Result<T, ServiceError> {
-        let mut suspicion = Suspicion(Some(&self.is_suspect));
-        request.await.inspect(|_| suspicion.0 = None)
+        let mut on_failure = RaiseOnDrop(Some(&self.is_suspect));
+        request.await.inspect(|_| on_failure.0 = None)
     }
 }
 
@@ -103,9 +103,9 @@ impl Drop for UnderWay<'_> {
 }
 
 /// Raises a flag when it is dropped, also by a timeout or a cancel.
-struct Suspicion<'a>(Option<&'a AtomicBool>);
+struct RaiseOnDrop<'a>(Option<&'a AtomicBool>);
 
-impl Drop for Suspicion<'_> {
+impl Drop for RaiseOnDrop<'_> {
     fn drop(&mut self) {
         self.0.inspect(|flag| flag.store(true, Relaxed));
     }

@@ -39,7 +39,7 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 const REDIAL: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(5));
 
 /// How long closing waits for the hub to take what is queued.
-const FAREWELL: Duration = Duration::from_secs(2);
+const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 type Reply<T> = oneshot::Sender<Result<T, HubError>>;
 
@@ -134,7 +134,7 @@ impl Driver {
             let exchange = Exchange { shared: &self.shared, awaited: Mutex::default() };
             let overdue = async {
                 self.shared.closing.raised().await;
-                sleep(FAREWELL).await;
+                sleep(CLOSING_TIME).await;
             };
             tokio::select! {
                 Err(Lost) = exchange.write(outbound, &mut self.commands) => {}

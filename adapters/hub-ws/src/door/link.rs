@@ -73,14 +73,14 @@ impl Link for WebSocket {
             End::Closed(_) => (close_code::AWAY, "the hub is stopping"),
         };
         // Closing a socket with unread input resets it, which can cost the peer the close frame.
-        let farewell = async {
+        let closing = async {
             _ = self.send(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await;
             while let Some(Ok(_)) = self.recv().await {}
             if matches!(end, End::TooLarge) {
                 pending::<()>().await;
             }
         };
-        _ = timeout(LINGER, farewell).await;
+        _ = timeout(LINGER, closing).await;
     }
 }
 

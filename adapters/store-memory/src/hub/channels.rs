@@ -12,7 +12,7 @@ use partywall_core::{
         AgentId, ChannelId, EndpointId, Envelope, EnvelopeId, HubError,
         store::{Change, ChannelRecord, Digest, Facts, Member, Placed, Realm, Step, Whose},
     },
-    identity::Name,
+    identity::{Name, Principal},
 };
 
 use super::{Schedule, Tables};
@@ -28,6 +28,8 @@ pub(super) struct Channel {
     tenant: Name,
     pub(super) record: ChannelRecord,
     pub(super) log: Vec<Placed>,
+    /// Who posted each envelope of the log.
+    authors: Vec<Option<Name>>,
     keys: HashMap<Digest, EnvelopeId>,
     pub(super) causes: HashMap<Digest, Arc<Envelope>>,
 }
@@ -47,8 +49,8 @@ impl Channels {
         self.due.shift(tenant, &id, before.and_then(ChannelRecord::due_at), record.due_at());
         self.ended.shift(tenant, &id, before.and_then(ChannelRecord::ended_at), record.ended_at());
         let channel = self.by_id.entry(id).or_insert_with(|| {
-            let (log, keys, causes) = Default::default();
-            Channel { tenant: tenant.clone(), record: record.clone(), log, keys, causes }
+            let (log, authors, keys, causes) = Default::default();
+            Channel { tenant: tenant.clone(), record: record.clone(), log, authors, keys, causes }
         });
         channel.record = record.clone();
         for entry in &step.entries {
@@ -58,6 +60,7 @@ impl Channels {
                 .causes
                 .extend(Digest::of_cause(envelope).map(|cause| (cause, envelope.clone())));
             channel.log.push(entry.logged.clone());
+            channel.authors.push(entry.author.clone());
         }
     }
 }
@@ -76,11 +79,11 @@ impl Tables {
             identity.channels.extend(change.creator().map(|_| change.channel()));
         }
         for entry in &step.entries {
-            for debt in &entry.debts {
-                let Some(recipient) = self.identities.get_mut(realm, debt.recipient) else {
+            for owed in &entry.owed {
+                let Some(recipient) = self.identities.get_mut(realm, owed.recipient) else {
                     continue;
                 };
-                recipient.inbox.owe(entry.logged.at(debt.number));
+                recipient.inbox.owe(entry.logged.at(owed.number));
             }
         }
         if let Some(task) = &step.task {
@@ -118,8 +121,27 @@ impl Tables {
     pub(super) fn purge_channels(&mut self, before: Timestamp) {
         while let Some((_, id)) = self.channels.ended.pop_before(before) {
             let Some(channel) = self.channels.by_id.remove(&id) else { continue };
-            for &participant in channel.record.participants() {
-                self.identities.withdraw(participant, id, &channel.log);
+            let participants = channel.record.participants();
+            participants.iter().for_each(|&participant| self.identities.withdraw(participant, id));
+            channel
+                .log
+                .iter()
+                .for_each(|logged| self.identities.call_off(participants, &logged.envelope));
+        }
+    }
+
+    pub(super) fn erase_posts(&mut self, person: &Principal) {
+        for channel in self.channels.by_id.values_mut().filter(|it| it.tenant == *person.tenant()) {
+            let posts = channel.log.iter_mut().zip(&channel.authors);
+            for (logged, _) in posts.filter(|(_, author)| author.as_ref() == Some(person.subject()))
+            {
+                let id = logged.envelope.envelope_id;
+                channel.keys.retain(|_, posted| *posted != id);
+                channel.causes.retain(|_, caused| caused.envelope_id != id);
+                if let Some(stub) = logged.envelope.erased() {
+                    self.identities.call_off(channel.record.participants(), &stub);
+                    logged.envelope = stub.into();
+                }
             }
         }
     }

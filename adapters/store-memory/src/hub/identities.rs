@@ -11,7 +11,7 @@ use std::{
 use partywall_core::{
     ambient::Timestamp,
     hub::{
-        AgentId, ChannelId, EndpointId, EnvelopeId, HubError, TaskId,
+        AgentId, ChannelId, EndpointId, Envelope, EnvelopeId, HubError, TaskId,
         store::{After, Binding, Member, MemberEdit, Placed, Profile, Realm, Receipt, ResumeEdit},
     },
     identity::{Name, Principal},
@@ -56,9 +56,8 @@ impl Identities {
 
     pub(super) fn owned_by(&self, realm: &Realm, subject: &Name, except: Range<&str>) -> usize {
         let person = Principal::new(subject.clone()).with_tenant(realm.tenant().clone());
-        let from_hers = self.by_person.range((person.clone(), AgentId::default())..);
-        let hers = from_hers.take_while(|(owner, _)| *owner == person);
-        let names = hers.filter_map(|(_, id)| Some(self.by_id.get(id)?.member.name.as_str()));
+        let names =
+            self.of(&person).filter_map(|id| Some(self.by_id.get(&id)?.member.name.as_str()));
         names.filter(|name| !except.contains(name)).count()
     }
 
@@ -118,13 +117,23 @@ impl Identities {
         true
     }
 
-    pub(super) fn remove(&mut self, realm: &Realm, id: AgentId) {
-        let Some(member) = self.get(realm, id).map(|found| found.member.clone()) else { return };
-        self.by_id.remove(&id);
-        self.by_name.remove(&(realm.tenant().clone(), member.name.to_string()));
-        self.by_age.remove(&(realm.tenant().clone(), id));
+    pub(super) fn remove(&mut self, id: AgentId) {
+        let Some(Identity { member, .. }) = self.by_id.remove(&id).map(|found| *found) else {
+            return;
+        };
+        self.by_name.remove(&(member.owner.tenant().clone(), member.name.to_string()));
+        self.by_age.remove(&(member.owner.tenant().clone(), id));
         self.by_person.remove(&(member.owner.person(), id));
         self.rebind(id, member.endpoint, None);
+    }
+
+    pub(super) fn erase(&mut self, person: &Principal) {
+        Vec::from_iter(self.of(person)).into_iter().for_each(|id| self.remove(id));
+    }
+
+    fn of(&self, person: &Principal) -> impl Iterator<Item = AgentId> {
+        let from_hers = self.by_person.range((person.clone(), AgentId::default())..);
+        from_hers.take_while(move |(owner, _)| owner == person).map(|(_, id)| *id)
     }
 
     pub(super) fn edit(&mut self, realm: &Realm, id: AgentId, edit: MemberEdit) -> Option<Member> {
@@ -153,11 +162,18 @@ impl Identities {
         }
     }
 
-    /// Forgets that an identity was in a channel, and what it was owed there.
-    pub(super) fn withdraw(&mut self, id: AgentId, channel: ChannelId, log: &[Placed]) {
-        let Some(found) = self.by_id.get_mut(&id) else { return };
-        found.channels.remove(&channel);
-        log.iter().for_each(|logged| found.inbox.settle(channel, logged.envelope.envelope_id));
+    /// Forgets that an identity was in a channel.
+    pub(super) fn withdraw(&mut self, id: AgentId, channel: ChannelId) {
+        self.by_id.entry(id).and_modify(|found| _ = found.channels.remove(&channel));
+    }
+
+    /// None of `participants` is owed this any more.
+    pub(super) fn call_off(&mut self, participants: &[AgentId], envelope: &Envelope) {
+        for &id in participants {
+            self.by_id
+                .entry(id)
+                .and_modify(|found| found.inbox.settle(envelope.channel_id, envelope.envelope_id));
+        }
     }
 
     pub(super) fn forget_observations(&mut self, before: Timestamp) {

@@ -21,7 +21,7 @@ use partywall_core::{
             Step, Stored, TaskChange, TaskRecord, Whose,
         },
     },
-    identity::Name,
+    identity::{Name, Principal},
     lock::lock,
 };
 
@@ -51,7 +51,10 @@ impl HubStore for MemoryStore {
     }
 
     async fn unregister(&self, realm: &Realm, id: AgentId) -> Stored<()> {
-        lock(&self.hub).identities.remove(realm, id);
+        let identities = &mut lock(&self.hub).identities;
+        if identities.get(realm, id).is_some() {
+            identities.remove(id);
+        }
         Ok(())
     }
 
@@ -246,6 +249,14 @@ impl HubUpkeep for MemoryStore {
         tables.tasks.purge(before);
         tables.identities.forget_observations(before);
         Ok(false)
+    }
+
+    async fn erase_from_hub(&self, person: &Principal) -> Stored<()> {
+        let mut tables = lock(&self.hub);
+        tables.identities.erase(&person.person());
+        tables.tasks.erase(person);
+        tables.erase_posts(person);
+        Ok(())
     }
 }
 

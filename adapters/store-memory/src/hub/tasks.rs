@@ -8,7 +8,7 @@ use partywall_core::{
         AgentId, ChannelId, EndpointId, HubError, Object, TaskId, TaskQuery,
         store::{Realm, TaskChange, TaskFacts, TaskRecord},
     },
-    identity::Name,
+    identity::{Name, Principal},
 };
 
 use super::{Schedule, Tables};
@@ -66,6 +66,15 @@ impl Tasks {
     pub(super) fn purge(&mut self, before: Timestamp) {
         while let Some((tenant, id)) = self.ended.pop_before(before) {
             self.remove(&tenant, &id);
+        }
+    }
+
+    pub(super) fn erase(&mut self, person: &Principal) {
+        let hers = self.by_id.iter().filter(|((tenant, _), kept)| {
+            tenant == person.tenant() && kept.record.author() == person.subject()
+        });
+        for id in Vec::from_iter(hers.map(|((_, id), _)| id.clone())) {
+            self.remove(person.tenant(), &id);
         }
     }
 

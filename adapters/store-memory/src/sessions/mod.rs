@@ -1,16 +1,18 @@
 //! The ports for sessions and tasks.
 
-mod shelves;
+mod by_owner;
 mod tables;
 
 use std::{ops::Range, sync::MutexGuard, time::Duration};
 
+use by_owner::{Lists, page};
 use partywall_core::{
+    access::Permit,
     ambient::Timestamp,
     async_trait,
+    conversation::{Lookup, Place, Session, SessionKey, Standing},
     identity::{Principal, Scope},
     lock::lock,
-    session::{Lookup, Place, Session, SessionKey, Standing},
     store::{
         Fingerprint, SessionPage, SessionQuery, SessionStore, StoreError, TaskPage, TaskQuery,
         Upkeep, Write,
@@ -18,7 +20,6 @@ use partywall_core::{
     task::{Event, Position, Stage, Task, TaskId, TaskKey, TaskView},
 };
 use serde_json::Value;
-use shelves::{Lists, page};
 use tables::Deadline;
 pub(crate) use tables::Tables;
 
@@ -47,7 +48,7 @@ impl SessionStore for MemoryStore {
         since: Position,
     ) -> Result<Option<TaskView>, StoreError> {
         let (tables, _) = self.session_tables();
-        let keys = tables.task_shelves.reached_by(scope.principal()).filter_map(|s| s.ids.get(&id));
+        let keys = tables.task_indexes.reached_by(scope.principal()).filter_map(|s| s.ids.get(&id));
         let mut tasks = keys.filter_map(|key| Some(&tables.tasks.get(key)?.task));
         Ok(tasks.find(|task| task.agent == agent).map(|task| tables.view(task, since)))
     }
@@ -69,10 +70,10 @@ impl SessionStore for MemoryStore {
         query: &TaskQuery,
     ) -> Result<TaskPage, StoreError> {
         let (tables, _) = self.session_tables();
-        let shelves = || tables.task_shelves.reached_by(scope.principal());
+        let indexes = || tables.task_indexes.reached_by(scope.principal());
         let waiting = query.stage == Some(Stage::InputRequired);
         let lists =
-            || shelves().filter_map(|it| if waiting { &it.waiting } else { &it.lists }.of(agent));
+            || indexes().filter_map(|it| if waiting { &it.waiting } else { &it.lists }.of(agent));
         let task = |key: &TaskKey| tables.tasks.get(key).map(|row| &row.task);
         let matches = |key: &TaskKey| task(key).is_some_and(|task| selects(query, task));
 
@@ -86,9 +87,9 @@ impl SessionStore for MemoryStore {
         Ok(TaskPage::new(views.collect(), total as u64, more))
     }
 
-    async fn open_session(&self, scope: &Scope, session: &Session) -> Result<bool, StoreError> {
+    async fn open_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
         let (mut tables, _) = self.session_tables();
-        let opens = *scope.principal() == session.owner && tables.is_free(session);
+        let opens = *permit.scope().principal() == session.owner && tables.is_free(session);
         if opens {
             tables.put_session(session);
         }
@@ -141,21 +142,22 @@ impl SessionStore for MemoryStore {
 
     async fn remember(
         &self,
-        scope: &Scope,
+        permit: &Permit,
         session: SessionKey,
         memo: &Value,
     ) -> Result<(), StoreError> {
         let (mut tables, _) = self.session_tables();
         let row = tables.sessions.get_mut(&session);
-        if let Some(row) = row.filter(|row| scope.principal().reaches(&row.session.owner)) {
+        if let Some(row) = row.filter(|row| permit.scope().principal().reaches(&row.session.owner))
+        {
             row.memo = Some(memo.clone());
         }
         Ok(())
     }
 
-    async fn delete_session(&self, scope: &Scope, session: &Session) -> Result<bool, StoreError> {
+    async fn delete_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
         let (mut tables, _) = self.session_tables();
-        let stored = tables.session_for(scope.principal(), session.key);
+        let stored = tables.session_for(permit.scope().principal(), session.key);
         let deletes = stored.is_some_and(|row| row.session.turns == session.turns);
         if deletes {
             tables.delete_session(session.key);
@@ -210,8 +212,8 @@ impl Upkeep for MemoryStore {
         let sessions: Vec<_> =
             tables.session_lists.reached_by(person).flat_map(Lists::keys).collect();
         sessions.into_iter().for_each(|key| tables.delete_session(key));
-        let shelves = tables.task_shelves.reached_by(person);
-        let refusals: Vec<_> = shelves.flat_map(|shelf| shelf.lists.keys()).collect();
+        let indexes = tables.task_indexes.reached_by(person);
+        let refusals: Vec<_> = indexes.flat_map(|index| index.lists.keys()).collect();
         refusals.into_iter().for_each(|key| tables.delete_task(key));
         Ok(())
     }

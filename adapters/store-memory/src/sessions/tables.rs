@@ -4,23 +4,23 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use partywall_core::{
     ambient::Timestamp,
+    conversation::{Session, SessionKey},
     identity::{Name, Principal},
-    session::{Session, SessionKey},
     store::{Claim, Fingerprint, Guard, Timer, Write},
     task::{Event, Position, Stage, Task, TaskId, TaskKey, TaskView},
 };
 use serde_json::Value;
 
-use super::shelves::{Lists, Shelves};
+use super::by_owner::{ByOwner, Lists};
 
 /// Rows are boxed, so that a table's empty places are small and growing it moves little.
 #[derive(Default)]
 pub(crate) struct Tables {
     pub(super) sessions: HashMap<SessionKey, Box<SessionRow>>,
     pub(super) contexts: HashMap<(Name, String), SessionKey>,
-    pub(super) session_lists: Shelves<Lists<SessionKey>>,
+    pub(super) session_lists: ByOwner<Lists<SessionKey>>,
     pub(super) tasks: HashMap<TaskKey, Box<TaskRow>>,
-    pub(super) task_shelves: Shelves<TaskShelf>,
+    pub(super) task_indexes: ByOwner<TaskIndex>,
     pub(super) fingerprints: HashMap<Fingerprint, TaskKey>,
     pub(super) leased: BTreeSet<TaskKey>,
     expiries: BTreeSet<(Timestamp, TaskKey)>,
@@ -48,7 +48,7 @@ pub(super) enum Deadline {
 }
 
 #[derive(Default)]
-pub(super) struct TaskShelf {
+pub(super) struct TaskIndex {
     pub(super) ids: HashMap<TaskId, TaskKey>,
     pub(super) lists: Lists<TaskKey>,
     /// Those that wait for input, which each prompt looks for.
@@ -154,8 +154,8 @@ impl Tables {
 
     pub(super) fn delete_task(&mut self, key: TaskKey) {
         let Some(TaskRow { task, .. }) = self.unindex_task(key) else { return };
-        if self.task_shelves.of(&task.owner).ids.is_empty() {
-            self.task_shelves.remove(&task.owner);
+        if self.task_indexes.of(&task.owner).ids.is_empty() {
+            self.task_indexes.remove(&task.owner);
         }
         if let Some(turns) = self.logs.get_mut(&key.session).filter(|_| !task.in_history) {
             turns.remove(&key.first_turn);
@@ -167,11 +167,11 @@ impl Tables {
 
     fn index_task(&mut self, row: TaskRow) {
         let (task, key) = (&row.task, row.task.key);
-        let shelf = self.task_shelves.of(&task.owner);
-        shelf.ids.insert(task.id, key);
-        shelf.lists.insert(&task.agent, task.into(), key);
+        let index = self.task_indexes.of(&task.owner);
+        index.ids.insert(task.id, key);
+        index.lists.insert(&task.agent, task.into(), key);
         if task.status.state.stage() == Stage::InputRequired {
-            shelf.waiting.insert(&task.agent, task.into(), key);
+            index.waiting.insert(&task.agent, task.into(), key);
         }
         self.sessions.get_mut(&key.session).map(|session| session.tasks.insert(key));
         self.fingerprints.extend(row.fingerprint.map(|print| (print, key)));
@@ -185,10 +185,10 @@ impl Tables {
 
     fn unindex_task(&mut self, key: TaskKey) -> Option<TaskRow> {
         let row = self.tasks.remove(&key)?;
-        let shelf = self.task_shelves.of(&row.task.owner);
-        shelf.ids.remove(&row.task.id);
-        shelf.lists.remove(&row.task.agent, (&row.task).into());
-        shelf.waiting.remove(&row.task.agent, (&row.task).into());
+        let index = self.task_indexes.of(&row.task.owner);
+        index.ids.remove(&row.task.id);
+        index.lists.remove(&row.task.agent, (&row.task).into());
+        index.waiting.remove(&row.task.agent, (&row.task).into());
         self.sessions.get_mut(&key.session).map(|session| session.tasks.remove(&key));
         row.fingerprint.map(|print| self.fingerprints.remove(&print));
         match row.deadline {
@@ -228,6 +228,7 @@ mod tests {
     use std::time::Duration;
 
     use partywall_core::{
+        access::Action,
         identity::{Credential, Gate},
         task::{State, Status},
     };
@@ -244,14 +245,15 @@ mod tests {
         let status = Status::new(State::Canceled, now);
         let task = Task::new(TaskId(Uuid::from_u128(2)), owner, &session, status.clone());
         let expiry = Timer::Expiry(Duration::from_secs(1));
-        let mut write = Write::new(&scope, task, vec![Event::Status(status)], expiry);
+        let permit = scope.permit(Action::Speak, scope.principal(), &[]).unwrap();
+        let mut write = Write::new(&permit, task, vec![Event::Status(status)], expiry);
         (write.claim, write.fingerprint) = (Some(Claim::Open(session)), Some(Fingerprint([0; 32])));
 
         let mut tables = Tables::default();
-        assert!(tables.commit(&write, now) && !tables.task_shelves.is_empty());
+        assert!(tables.commit(&write, now) && !tables.task_indexes.is_empty());
         tables.expire(now.plus(Duration::from_secs(1)));
         assert!(
-            tables.tasks.is_empty() && tables.task_shelves.is_empty() && tables.logs.is_empty()
+            tables.tasks.is_empty() && tables.task_indexes.is_empty() && tables.logs.is_empty()
         );
         assert!(tables.fingerprints.is_empty() && tables.expiries.is_empty());
         assert!(tables.sessions[&key].tasks.is_empty());

@@ -49,7 +49,11 @@ impl Folders {
             }
         };
         let [work, home, tmp] = ["work", "home", "tmp"].map(|name| base.join(name));
-        [&work, &home, &tmp].into_iter().try_for_each(|folder| make(folder))?;
+        for folder in [&work, &home, &tmp] {
+            make(folder)?;
+            // With a `chmod` she could otherwise lock herself out for good.
+            fs::set_permissions(folder, Permissions::from_mode(PRIVATE))?;
+        }
         Ok(Self { work, home, tmp, temporary })
     }
 

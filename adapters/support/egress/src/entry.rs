@@ -141,7 +141,8 @@ pub(crate) fn parse_host(text: &str) -> Option<Host> {
 
 /// The address that a program inside dials for this host, unless it must ask the resolver.
 pub(crate) fn fixed_address(host: &Host) -> Option<IpAddr> {
-    let is_localhost = matches!(host, Host::Domain(name) if name == "localhost");
+    let is_localhost =
+        matches!(host, Host::Domain(name) if name.rsplit('.').next() == Some("localhost"));
     address_of(host).or(is_localhost.then_some([127, 0, 0, 1].into()))
 }
 

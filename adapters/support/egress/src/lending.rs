@@ -113,15 +113,15 @@ impl Lending<'_> {
         }
         *request.uri_mut() =
             normalised(&request).ok_or((StatusCode::BAD_REQUEST, "the target is not a path"))?;
-        self.loans.iter().for_each(|loan| loan.apply(&mut request));
-        if let Some(protocol) = request.headers().get(UPGRADE) {
-            if protocol.as_bytes().eq_ignore_ascii_case(b"websocket") {
-                *lock(upgrades) = Some((upgrade::on(&mut request), None));
-            } else {
-                // In another protocol, later requests would go unread.
-                request.headers_mut().remove(UPGRADE);
-            }
+        let is_websocket =
+            |protocol: &HeaderValue| protocol.as_bytes().eq_ignore_ascii_case(b"websocket");
+        if request.headers().get(UPGRADE).is_some_and(is_websocket) {
+            *lock(upgrades) = Some((upgrade::on(&mut request), None));
+        } else {
+            // In another protocol, later requests would go unread.
+            request.headers_mut().remove(UPGRADE);
         }
+        self.loans.iter().for_each(|loan| loan.apply(&mut request));
         let sent = async {
             sender.ready().await?;
             sender.send_request(request).await
@@ -132,6 +132,10 @@ impl Lending<'_> {
         match asked {
             Some((inside, _)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
                 *lock(upgrades) = Some((inside, Some(upgrade::on(&mut response))));
+            }
+            // A host that ignores the upgrade has answered a plain GET, which the key may not open.
+            Some(_) if response.status().is_success() => {
+                return Err((StatusCode::BAD_GATEWAY, "the host did not open a WebSocket"));
             }
             _ => {}
         }

@@ -11,7 +11,7 @@ use std::{
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE, rdata::RData};
 use url::Host;
 
-use crate::entry::parse_host;
+use crate::entry::{fixed_address, parse_host};
 
 /// Where a child's resolver listens.
 pub const RESOLVER: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
@@ -69,9 +69,7 @@ pub(crate) fn reply(
     let question = query.questions.into_iter().next()?;
     reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
     let address = match parse_host(&question.qname.to_string()) {
-        Some(Host::Domain(name)) if name.rsplit('.').next() == Some("localhost") => {
-            Some(Ipv4Addr::LOCALHOST)
-        }
+        Some(name @ Host::Domain(_)) if fixed_address(&name).is_some() => Some(Ipv4Addr::LOCALHOST),
         Some(Host::Domain(name)) if !name.ends_with(".arpa") => look_up(&name),
         _ => None,
     };

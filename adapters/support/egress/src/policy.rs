@@ -76,7 +76,9 @@ mod tests {
 
     #[test]
     fn only_a_listed_loopback_port_is_taken_on_loopback() {
-        let listeners = policy(&["db:5432", "localhost:9", "127.0.0.1:9", "a:443"]).listeners();
+        let listeners =
+            policy(&["db:5432", "localhost:9", "app.localhost:9", "127.0.0.1:9", "a:443"])
+                .listeners();
         let listeners = Vec::from_iter(listeners.iter().map(SocketAddr::to_string)).join(" ");
         assert_eq!(
             listeners,

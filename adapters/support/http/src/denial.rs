@@ -85,6 +85,8 @@ impl From<sessions::Error> for Denial {
                     ),
                 };
             }
+            Error::Lapsed => return AuthError::Invalid("it has expired or been revoked").into(),
+            Error::Agent(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Error::OverQuota(over) => return over.into(),
             Error::Refused(failure) => return Self::new(StatusCode::CONFLICT, failure.text),
             Error::Draining => StatusCode::SERVICE_UNAVAILABLE,

@@ -1,7 +1,5 @@
 //! From a request's headers to a scope.
 
-use std::net::IpAddr;
-
 use axum::http::{
     HeaderMap, StatusCode,
     header::{AUTHORIZATION, HOST, ORIGIN},
@@ -9,6 +7,7 @@ use axum::http::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use partywall_core::{
+    address::is_loopback,
     audit,
     identity::{Credential, Gate, Headers, Scope},
     quota::Rate,
@@ -127,12 +126,6 @@ pub fn origin_of(url: &Url) -> String {
         // An opaque origin serializes as "null", which any sandboxed page can send.
         _ => url.as_str().trim_end_matches('/').to_owned(),
     }
-}
-
-/// Whether a host name or address, as written in a URL, always means this machine.
-pub fn is_loopback(host: &str) -> bool {
-    let address = host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|ip| ip.is_loopback())
 }
 
 fn names_loopback(headers: &HeaderMap) -> bool {

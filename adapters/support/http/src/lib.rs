@@ -13,6 +13,7 @@
 mod body;
 mod denial;
 mod entrance;
+mod events;
 mod lobby;
 
 #[doc(hidden)]
@@ -20,6 +21,8 @@ pub use body::read_body;
 pub use denial::Denial;
 pub use entrance::Entrance;
 #[doc(hidden)]
-pub use entrance::{is_loopback, origin_of};
+pub use entrance::origin_of;
+#[doc(hidden)]
+pub use events::event_stream;
 #[doc(hidden)]
 pub use lobby::{Guest, Lobby, Ticket};

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use partywall_core::BoxError;
+use partywall_core::{BoxError, address::is_loopback};
 use reqwest::{Client, redirect::Policy};
 use tokio::{sync::OnceCell, task::spawn_blocking};
-use url::{Host, Url};
+use url::Url;
 
 use crate::Error;
 
@@ -24,7 +24,7 @@ impl LazyClient {
             client: OnceCell::new(),
             connect_timeout,
             is_encrypted,
-            is_loopback: is_loopback(url),
+            is_loopback: url.host_str().is_some_and(is_loopback),
         }
     }
 
@@ -46,13 +46,4 @@ impl LazyClient {
         // Building reads the system's root certificates from disk.
         Ok(spawn_blocking(|| builder.build()).await??)
     }
-}
-
-/// Whether the URL's host always means this machine.
-pub fn is_loopback(url: &Url) -> bool {
-    url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    })
 }

@@ -23,7 +23,7 @@ pub mod headers;
 mod reply;
 pub mod settings;
 
-pub use client::{LazyClient, is_loopback};
+pub use client::LazyClient;
 pub use events::Events;
 use partywall_core::BoxError;
 pub use reply::{Body, Reply};

@@ -26,7 +26,7 @@ pub(super) enum Condition<'a> {
 pub(super) enum Target<'a> {
     Agent(AgentId),
     RoundRobin,
-    Stay,
+    StageTimer,
     RevertToInitiator,
     Terminate(&'a str),
 }
@@ -78,7 +78,7 @@ fn target(call: Fields<'_>) -> Result<Target<'_>, HubError> {
     let (target, arity) = match name {
         "agent" => (Target::Agent(args.required("agent_id", agent)?), 1),
         "round_robin" => (Target::RoundRobin, 0),
-        "stay" => (Target::Stay, 0),
+        "stay" => (Target::StageTimer, 0),
         "revert_to_initiator" => (Target::RevertToInitiator, 0),
         "terminate" => match args.defaulted("reason", Value::as_str)? {
             Some(reason) => (Target::Terminate(reason), 1),

@@ -3,9 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
+    access::Owned,
     ambient::Timestamp,
     hub::{AgentId, EndpointId, ErrorCode, HubError, Rule},
-    identity::{Name, Principal},
+    principal::{Name, Principal},
 };
 
 /// An identity, without what only the directory shows.
@@ -42,6 +43,12 @@ pub struct Tally {
 impl Default for Tally {
     fn default() -> Self {
         Self { inbox_end: 0, pending: 0, refilled_at: Timestamp::from_micros(0) }
+    }
+}
+
+impl Owned for Member {
+    fn owner(&self) -> &Principal {
+        &self.owner
     }
 }
 

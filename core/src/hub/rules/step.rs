@@ -8,7 +8,7 @@ use crate::{
         AgentId, ChannelState, EndpointId, Envelope, EnvelopeId, HubError, Object, event,
         records::size::{MAX_RECORD, measure},
     },
-    identity::Name,
+    principal::Name,
 };
 
 /// With its knobs, labels and close reason. Every post reads the channel, and lists hold many.
@@ -71,13 +71,13 @@ pub struct Entry {
     /// The person behind its sender, which outlives the sender's registration.
     pub author: Option<Name>,
     /// Who is owed it.
-    pub debts: Vec<Debt>,
+    pub owed: Vec<Owed>,
 }
 
 /// One recipient's claim to an envelope, which stands until it acknowledges.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Debt {
+pub struct Owed {
     /// Who is owed.
     pub recipient: AgentId,
     /// The envelope's number in that identity's inbox.
@@ -120,13 +120,13 @@ impl Step {
         let owe = |member: &mut Member| {
             member.tally.inbox_end += 1;
             member.tally.pending += u64::from(envelope.is_content());
-            Debt { recipient: member.id, number: member.tally.inbox_end, endpoint: member.endpoint }
+            Owed { recipient: member.id, number: member.tally.inbox_end, endpoint: member.endpoint }
         };
-        let debts = self.members.iter_mut().filter(|member| is_owed(member)).map(owe).collect();
+        let owed = self.members.iter_mut().filter(|member| is_owed(member)).map(owe).collect();
         course.last_id = envelope.envelope_id;
         let logged = Placed { place: course.length, envelope: Arc::new(envelope), size };
         course.length += 1;
-        self.entries.push(Entry { logged, author, debts });
+        self.entries.push(Entry { logged, author, owed });
         Ok(course.last_id)
     }
 

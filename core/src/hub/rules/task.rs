@@ -13,7 +13,7 @@ use crate::{
         TaskUpdate, Time,
         records::size::{MAX_RECORD, measure},
     },
-    identity::Name,
+    principal::Name,
 };
 
 /// A task id that is in use: by a task, or so far only by a checkpoint. To a store it is JSON.

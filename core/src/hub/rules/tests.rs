@@ -19,7 +19,7 @@ use crate::{
         AgentId, ChannelId, ChannelType, EndpointId, Envelope, ErrorCode, HubError, NewChannel,
         Time, event,
     },
-    identity::Principal,
+    principal::Principal,
 };
 
 fn agent(seat: u8) -> AgentId {

@@ -74,7 +74,7 @@ fn take_turn(
         Target::Terminate(reason) => return Ok(Some(reason.into())),
         Target::Agent(agent) => Some(agent).filter(|&agent| channel.has(agent)),
         Target::RoundRobin => channel.after(sender),
-        Target::Stay => Some(sender),
+        Target::StageTimer => Some(sender),
         Target::RevertToInitiator => Some(terms.creator),
     };
     let outsider = || HubError::protocol("The workflow's next speaker is not a participant.");

@@ -81,7 +81,7 @@ impl Connection {
         let mut outcome = hub.change(&realm, channel, post.clone()).await;
         if outcome.as_ref().is_err_and(|error| error.code() == ErrorCode::InboxFull) {
             // The receipts that make room may only be waiting to be written.
-            hub.clerk.catch_up().await;
+            hub.deferred.catch_up().await;
             outcome = hub.change(&realm, channel, post).await;
         }
         Ok(outcome?.posted)

@@ -11,16 +11,18 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::{
     Hub, Shared,
     bridge::is_servers,
-    clerk::Chore,
+    deferred::DeferredWrite,
     mailbox::{Delivery, Mailbox},
 };
 use crate::{
-    Signal, audit,
+    Signal,
+    access::gate::AuthError,
+    access::{Action, Scope},
+    audit,
     hub::{
         AgentId, ChannelId, EndpointId, EnvelopeId, ErrorCode, HubError,
         store::{HubStore, Member, Realm, Receipt, Stored},
     },
-    identity::{AuthError, Scope},
     lock::lock,
     store::Watch,
 };
@@ -135,12 +137,12 @@ impl Connection {
         let member = self.shared().member_named(&realm, name).await?;
         let member = member.ok_or_else(|| HubError::unknown("identity"))?;
         let id = member.id;
-        if !scope.principal().reaches(&member.owner) || is_servers(&member) {
+        if scope.permit(Action::Attach, &member.owner, &[]).is_err() || is_servers(&member) {
             audit::record(Some(scope.principal()), "attach", id, "refused");
             return Err(HubError::new(ErrorCode::AuthFailed, "That identity has another owner."));
         }
         // Receipts sent before the move must count, or the replay would repeat their envelopes.
-        self.shared().clerk.catch_up().await;
+        self.shared().deferred.catch_up().await;
         let here = Some(self.endpoint);
         let bind = Box::new(move |member: &mut Member| member.endpoint = here);
         let before = self.store().edit_member(&realm, id, bind).await?;
@@ -203,14 +205,17 @@ impl Connection {
         if self.mailbox.feeds(recipient) {
             self.has_receipts.store(true, Ordering::Relaxed);
             let receipt = Receipt { endpoint: self.endpoint, recipient, channel, envelope };
-            self.shared().clerk.add(Chore::Settle(receipt, self.dropped_receipts.clone())).await;
+            self.shared()
+                .deferred
+                .add(DeferredWrite::Settle(receipt, self.dropped_receipts.clone()))
+                .await;
         }
     }
 
     /// Waits until earlier acknowledgements have taken effect, or fails if some were lost.
     pub async fn flush(&self) -> Result<(), HubError> {
         if self.has_receipts.load(Ordering::Relaxed) {
-            self.shared().clerk.catch_up().await;
+            self.shared().deferred.catch_up().await;
         }
         if self.dropped_receipts.swap(false, Ordering::Relaxed) {
             return Err(HubError::new(ErrorCode::Error, "Some receipts could not be written."));
@@ -259,7 +264,7 @@ impl Connection {
     }
 
     pub(super) fn realm(&self) -> Result<Realm, HubError> {
-        Ok(Realm(self.scope()?.principal().tenant().clone()))
+        Ok(Realm::of(self.scope()?))
     }
 
     /// The credential that speaks for one request. A claim never falls back to the connection's.
@@ -292,7 +297,7 @@ impl Drop for Connection {
             let (hub, endpoint, presence) =
                 (self.hub.clone(), self.endpoint, self.presence.clone());
             runtime.spawn(async move {
-                hub.shared.clerk.add(Chore::Release(endpoint)).await;
+                hub.shared.deferred.add(DeferredWrite::Release(endpoint)).await;
                 drop(presence);
             });
         }

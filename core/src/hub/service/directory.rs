@@ -4,16 +4,17 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     CHUNK, Connection, Shared,
-    bridge::{ENVOYS, is_envoy},
+    bridge::{SESSION_IDENTITIES, is_session_identity},
     limit_or_default,
 };
 use crate::{
+    access::Scope,
     hub::{
         AgentId, AgentKind, AgentQuery, EndpointId, HubError, Passport, Registration, Resume, Rule,
         records::size::{MAX_RECORD, Reply, measure},
         store::{After, Member, Profile, Realm, Stored, Tally},
     },
-    identity::{Name, Principal, Scope},
+    principal::{Name, Principal},
     quota::OverQuota,
 };
 
@@ -34,11 +35,12 @@ impl Connection {
         let (owner, realm) = (self.speaker(claim)?.principal().clone(), self.realm()?);
         let (hub, name) = (self.shared(), registration.passport.name.clone());
         let limit = hub.settings.max_identities;
-        if hub.store.owned_by(&realm, owner.subject(), ENVOYS).await? >= limit {
+        if hub.store.owned_by(&realm, owner.subject(), SESSION_IDENTITIES).await? >= limit {
             let over = OverQuota::recorded(&owner, "limits.identities_per_subject", limit);
             return Err(HubError::denied(over.to_string()));
         }
-        let is_reserved = is_envoy(&name) || hub.settings.residents.max_answers(&name).is_some();
+        let is_reserved =
+            is_session_identity(&name) || hub.settings.residents.max_answers(&name).is_some();
         let passport = if is_reserved {
             None
         } else {
@@ -94,7 +96,7 @@ impl Connection {
         while let Some(start) = next.filter(|_| found.items.len() < limit) {
             let page = self.store().profiles(&realm, start, CHUNK).await?;
             next = page.get(CHUNK - 1).map(|last| after(&last.passport));
-            let listed = page.into_iter().filter(|p| !is_envoy(&p.passport.name));
+            let listed = page.into_iter().filter(|p| !is_session_identity(&p.passport.name));
             let matching = listed.filter(|p| query.matches(&p.passport, &p.resume));
             matching.take(limit - found.items.len()).try_for_each(|p| found.push(p.passport))?;
         }

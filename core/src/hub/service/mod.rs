@@ -2,8 +2,8 @@
 
 mod bridge;
 mod channels;
-mod clerk;
 mod connection;
+mod deferred;
 mod directory;
 mod mailbox;
 mod sweeper;
@@ -15,7 +15,6 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use bridge::Asker;
 pub use bridge::{Answering, HubAgent};
 pub use channels::Opening;
 pub use connection::{Closure, Connection};
@@ -23,7 +22,7 @@ pub use mailbox::Delivery;
 use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use self::{bridge::Residents, clerk::Clerk, mailbox::Mailbox};
+use self::{bridge::Residents, deferred::DeferredWrites, mailbox::Mailbox};
 use super::{
     ChannelId, EndpointId, HubError, Time,
     rules::{Stamp, change::Action},
@@ -39,8 +38,8 @@ use crate::{
 /// How often a waiter looks at the store unprompted, in case a hint was lost.
 const POLL: Duration = Duration::from_secs(1);
 
-/// How long [`Hub::stop`] waits for connections to take their leave.
-const FAREWELL: Duration = Duration::from_secs(3);
+/// How long [`Hub::stop`] waits for connections to close.
+const CLOSING_TIME: Duration = Duration::from_secs(3);
 
 /// How many items a list has when the caller does not say.
 const DEFAULT_LIMIT: usize = 50;
@@ -81,7 +80,7 @@ struct Shared {
     /// The time part of every endpoint id here, so that one range of the store finds them all.
     started: Time,
     mailboxes: Mutex<HashMap<EndpointId, Arc<Mailbox>>>,
-    clerk: Clerk,
+    deferred: DeferredWrites,
     connections: TaskTracker,
     stopped: Signal,
 }
@@ -115,11 +114,11 @@ impl Hub {
     pub async fn stop(&self) {
         self.shared.stopped.raise();
         self.shared.connections.close();
-        let farewell = async {
+        let closed = async {
             self.shared.connections.wait().await;
-            self.shared.clerk.catch_up().await;
+            self.shared.deferred.catch_up().await;
         };
-        _ = timeout(FAREWELL, farewell).await;
+        _ = timeout(CLOSING_TIME, closed).await;
     }
 }
 
@@ -171,17 +170,17 @@ impl HubBuilder {
 
     /// Starts the hub and its background work. Call it inside a Tokio runtime.
     pub fn start(self) -> Hub {
-        let (clerk, clerking) = Clerk::new(self.store.clone());
+        let (deferred, writing) = DeferredWrites::new(self.store.clone());
         let shared = Arc::new(Shared {
             started: Time(self.settings.clock.now()),
             store: self.store,
             settings: self.settings,
             mailboxes: Mutex::default(),
-            clerk,
+            deferred,
             connections: TaskTracker::new(),
             stopped: Signal::new(),
         });
-        let background = [tokio::spawn(clerking), tokio::spawn(sweeper::run(shared.clone()))];
+        let background = [tokio::spawn(writing), tokio::spawn(sweeper::run(shared.clone()))];
         Hub { shared, _background: background.map(AbortOnDropHandle::new).into() }
     }
 }
@@ -210,13 +209,13 @@ impl Shared {
     ) -> Result<Step, HubError> {
         let change = Change { channel, action, stamp: self.stamp() };
         let step = self.store.change_channel(realm, change).await??;
-        self.dismiss_envoys(realm, &step).await;
+        self.remove_session_identities(realm, &step).await;
         for entry in &step.entries {
-            for debt in &entry.debts {
-                let Some(endpoint) = debt.endpoint else { continue };
+            for owed in &entry.owed {
+                let Some(endpoint) = owed.endpoint else { continue };
                 match self.mailbox(endpoint) {
                     Some(mailbox) => {
-                        mailbox.offer(debt.recipient, entry.logged.at(debt.number));
+                        mailbox.offer(owed.recipient, entry.logged.at(owed.number));
                     }
                     None => self.store.wakeups().announce(endpoint.into()),
                 }

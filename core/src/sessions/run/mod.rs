@@ -1,11 +1,9 @@
 //! One turn, from its place in the queue to its ending.
 
-mod ledger;
+mod writer;
 
 use std::{convert::Infallible, pin::pin, sync::Arc};
 
-use ledger::Ledger;
-use serde_json::Value;
 use tokio::{
     sync::mpsc,
     task::JoinError,
@@ -13,35 +11,27 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
+use writer::TaskWriter;
 
 use super::{
     Accepted, Caller, Error, Feed, TICK, answer,
     journal::Journal,
-    runs::Live,
-    turn::{Request, Resumption, Turn},
+    runs::{RunHandle, failed},
 };
 use crate::{
-    BoxError, Incident,
-    agent::{Ending, Passing},
-    content::Message,
-    identity::Principal,
+    BoxError,
+    access::Permit,
+    agent::{
+        Ending,
+        turn::{Prompt, Request, Turn},
+    },
+    conversation::SessionKey,
+    principal::Principal,
     quota::Share,
-    session::SessionKey,
+    rules::approval,
     store::{StoreError, Watch, Write},
-    task::{Approval, ApprovalRequest, Decision, Event, Failure, FailureCode, State, TaskView},
+    task::{ApprovalRequest, Decision, Event, State, TaskView},
 };
-
-/// What a turn starts from.
-pub(super) struct Prompt {
-    pub(super) message: Message,
-    pub(super) passing: Passing,
-    pub(super) session_owner: Principal,
-    pub(super) memo: Option<Value>,
-    pub(super) follows_up: bool,
-    /// What a mirror passes on.
-    pub(super) decision: Option<Decision>,
-    pub(super) resumption: Option<Resumption>,
-}
 
 /// What a run must hold before its task is written: its share of the quota, and a watch, so that
 /// no cancel can slip in unseen.
@@ -50,6 +40,8 @@ pub(super) struct Launch {
     share: Share,
     watch: Watch,
     sure_until: Instant,
+    /// Whether the feed that it returns goes on after the caller's credential has lapsed.
+    pub(super) outlasts_credential: bool,
 }
 
 impl Launch {
@@ -57,7 +49,7 @@ impl Launch {
         let share = caller.shared.quota.take(caller.principal())?;
         let watch = caller.shared.store.wakeups().watch(session.0);
         let sure_until = caller.shared.settings.lease_end(|term| term);
-        Ok(Self { caller: caller.clone(), share, watch, sure_until })
+        Ok(Self { caller: caller.clone(), share, watch, sure_until, outlasts_credential: false })
     }
 
     /// Commits a write that gives the task to this process and, if it holds, starts the run.
@@ -72,12 +64,22 @@ impl Launch {
             return Ok(None);
         }
         let Write { task, events, .. } = write;
-        let ledger = Ledger::open(self, task.clone());
-        let feed = Feed::new(caller.clone(), &task, task.log_end);
+        let permit = Permit::to_run(&task);
+        let runner = caller.under(&permit);
+        let writer =
+            TaskWriter::open(Self { caller: runner.clone(), ..self }, permit.clone(), task.clone());
+        let feed = Feed::new(
+            if self.outlasts_credential { runner.clone() } else { caller },
+            &task,
+            task.log_end,
+        );
         let span = tracing::error_span!("turn", task = %task.id, agent = task.agent);
-        let (session_owner, live) = (prompt.session_owner.clone(), ledger.live().clone());
-        let run = Run { caller: caller.clone(), session_owner, live, ledger };
-        caller.shared.work.spawn(Box::pin(run.drive(prompt)).instrument(span));
+        let (session_owner, handle) = (prompt.session_owner.clone(), writer.handle().clone());
+        let work = runner.shared.work.clone();
+        work.spawn(
+            Box::pin(Run { caller: runner, permit, session_owner, handle, writer }.drive(prompt))
+                .instrument(span),
+        );
         log.extend(events);
         Ok(Some(Accepted { view: TaskView::new(task, log), feed, rebuff: None }))
     }
@@ -94,10 +96,12 @@ enum Halt {
 type Work = AbortOnDropHandle<Result<State, BoxError>>;
 
 struct Run {
+    /// The task's owner, under `permit`.
     caller: Caller,
+    permit: Permit,
     session_owner: Principal,
-    live: Arc<Live>,
-    ledger: Ledger,
+    handle: Arc<RunHandle>,
+    writer: TaskWriter,
 }
 
 impl Run {
@@ -113,9 +117,9 @@ impl Run {
             Err(halt) => halt,
         };
         // The far end is told to stop before the ending is written, which may take a while.
-        self.live.journal.send_modify(Journal::shut);
-        self.live.stopped.raise();
-        self.ledger.close(halt).await;
+        self.handle.journal.send_modify(Journal::shut);
+        self.handle.stopped.raise();
+        self.writer.close(halt).await;
         if let Some(work) = work.filter(|work| !work.is_finished()) {
             let _ = work.await;
         }
@@ -123,17 +127,17 @@ impl Run {
 
     /// Waits until no earlier turn holds the session.
     async fn wait_for_session(&mut self, prompt: &mut Prompt) -> Result<(), Halt> {
-        while self.ledger.task().status.state == State::Submitted {
-            let task = self.ledger.task();
+        while self.writer.task().status.state == State::Submitted {
+            let task = self.writer.task();
             match self.caller.standing_of(&task.context_id, task.key.session).await {
                 Ok(standing) if standing.places.iter().all(|place| place.task != task.id) => {
                     return Err(Halt::Overtaken);
                 }
                 Ok(standing)
-                    if standing.is_clear_for(task.turn) && !self.live.stopped.is_raised() =>
+                    if standing.is_clear_for(task.turn) && !self.handle.stopped.is_raised() =>
                 {
                     prompt.memo = standing.memo;
-                    return self.ledger.write(Some(State::Working)).await;
+                    return self.writer.write(Some(State::Working)).await;
                 }
                 Ok(_) | Err(Error::Store(StoreError::Unavailable(_))) => {}
                 Err(Error::SessionNotFound) => return Err(Halt::Overtaken),
@@ -141,8 +145,8 @@ impl Run {
             }
             tokio::select! {
                 biased;
-                verdict = self.live.verdict() => return Err(Halt::Settle(verdict)),
-                () = self.ledger.woken() => {}
+                verdict = self.handle.verdict() => return Err(Halt::Settle(verdict)),
+                () = self.writer.woken() => {}
                 () = sleep(TICK) => {}
             }
         }
@@ -151,10 +155,12 @@ impl Run {
 
     /// The agent has a task of its own, so that its panic or its stalling is contained.
     fn spawn(&self, prompt: Prompt, requests: mpsc::Sender<Request>) -> Work {
-        let (caller, task) = (self.caller.clone(), self.ledger.task());
+        let (caller, task) = (self.caller.clone(), self.writer.task());
         let mirrored = task.mirrors.zip(prompt.decision.clone());
-        let (live, number) = (self.live.clone(), task.turn);
-        let turn = Turn { caller: caller.clone(), live, number, prompt, requests };
+        let (store, permit, sink) =
+            (caller.shared.store.clone(), self.permit.clone(), self.handle.clone());
+        let (task, session, number) = (task.id, task.key.session, task.turn);
+        let turn = Turn { task, session, number, prompt, permit, store, sink, requests };
         let work = async move {
             if let Some((original, decision)) = mirrored {
                 return answer::mirror(caller, original, decision, turn).await;
@@ -170,7 +176,8 @@ impl Run {
             })
         };
         // The task drops the work itself, because the run may be busy waiting for the store.
-        let (stopped, grace) = (self.live.stopped.clone(), self.caller.served.agent.cancel_grace());
+        let (stopped, grace) =
+            (self.handle.stopped.clone(), self.caller.served.agent.cancel_grace());
         let work = async move {
             let mut work = pin!(work);
             tokio::select! {
@@ -197,12 +204,12 @@ impl Run {
             let since = Instant::now();
             let request = tokio::select! {
                 biased;
-                halt = halted(&self.live, work) => return Err(halt),
+                halt = halted(&self.handle, work) => return Err(halt),
                 Some(request) = asked.recv() => Some(request),
-                () = self.ledger.woken() => self.ledger.refresh().await.map(|()| None)?,
+                () = self.writer.woken() => self.writer.refresh().await.map(|()| None)?,
                 () = sleep_until(next_flush) => {
                     next_flush = Instant::now() + TICK;
-                    self.ledger.write(None).await.map(|()| None)?
+                    self.writer.write(None).await.map(|()| None)?
                 }
             };
             time_left = time_left
@@ -210,7 +217,7 @@ impl Run {
                 .ok_or_else(|| Halt::Settle(failed("the turn passed its turn_timeout_s".into())))?;
             // A reply is lost only if the agent has stopped waiting for it.
             match request {
-                Some(Request::Flush(reply)) => _ = reply.send(self.ledger.write(None).await?),
+                Some(Request::Flush(reply)) => _ = reply.send(self.writer.write(None).await?),
                 Some(Request::Ask(request, reply)) => {
                     _ = reply.send(self.ask(*request, work).await?);
                 }
@@ -222,12 +229,12 @@ impl Run {
     /// Stores an approval, and waits for whoever answers it, here or on another replica.
     async fn ask(&mut self, request: ApprovalRequest, work: &mut Work) -> Result<Decision, Halt> {
         let mut expiry = pin!(sleep(request.timeout));
-        self.live.journal.send_modify(Journal::hold);
+        self.handle.journal.send_modify(Journal::hold);
         let state = awaiting(&self.caller, request, &self.session_owner, false);
-        self.ledger.write(Some(state)).await?;
+        self.writer.write(Some(state)).await?;
         loop {
-            if let Some(decision) = self.ledger.take_decision() {
-                self.live.journal.send_modify(Journal::release);
+            if let Some(decision) = self.writer.take_decision() {
+                self.handle.journal.send_modify(Journal::release);
                 return Ok(decision);
             }
             if expiry.is_elapsed() {
@@ -235,37 +242,31 @@ impl Run {
             }
             tokio::select! {
                 biased;
-                halt = halted(&self.live, work) => return Err(halt),
-                () = self.ledger.woken() => {}
+                halt = halted(&self.handle, work) => return Err(halt),
+                () = self.writer.woken() => {}
                 // An answer may have been stored in time, and its hint be late.
                 () = &mut expiry => {}
             }
-            self.ledger.refresh().await?;
+            self.writer.refresh().await?;
         }
     }
 }
 
 /// Waits until the run is stopped from outside, or its agent returns.
-async fn halted(live: &Live, work: &mut Work) -> Halt {
+async fn halted(run: &RunHandle, work: &mut Work) -> Halt {
     let outcome = tokio::select! {
         biased;
-        verdict = live.verdict() => return Halt::Settle(verdict),
+        verdict = run.verdict() => return Halt::Settle(verdict),
         outcome = work => outcome.unwrap_or_else(|panic: JoinError| Err(panic.into())),
     };
     // On another thread, the work may have seen the signal first.
-    if live.stopped.is_raised() {
-        return Halt::Settle(live.verdict().await);
+    if run.stopped.is_raised() {
+        return Halt::Settle(run.verdict().await);
     }
     Halt::Settle(outcome.unwrap_or_else(failed))
 }
 
 fn awaiting(caller: &Caller, request: ApprovalRequest, owner: &Principal, parked: bool) -> State {
     let (id, now) = (caller.shared.ids.next(), caller.shared.clock.now());
-    State::AwaitingApproval(Box::new(Approval { parked, ..Approval::new(id, request, owner, now) }))
-}
-
-/// Logs the cause, and gives the caller only a reference to it.
-pub(super) fn failed(cause: BoxError) -> State {
-    let incident = Incident::report("a turn failed", &*cause);
-    State::Failed(Failure::new(FailureCode::RunFailed, format!("The agent failed. {incident}")))
+    State::AwaitingApproval(approval::ask(id, request, owner, parked, now).into())
 }

@@ -14,7 +14,7 @@ pub(crate) use driver::Connector;
 pub use driver::Driver;
 use futures_util::future::BoxFuture;
 pub(crate) use link::Link;
-use partywall_core::{metrics::store_call, store::StoreError};
+use partywall_core::store::{StoreError, timed};
 pub(crate) use query::Query;
 pub use schema::NewerSchema;
 use tokio::{sync::watch, time::timeout};
@@ -116,5 +116,5 @@ async fn uninterrupted<T: Send + 'static>(
     kind: &'static str,
     work: impl Future<Output = Result<T, StoreError>> + Send + 'static,
 ) -> Result<T, StoreError> {
-    tokio::spawn(store_call(kind, work)).await.map_err(|error| StoreError::Failed(error.into()))?
+    tokio::spawn(timed(kind, work)).await.map_err(|error| StoreError::Failed(error.into()))?
 }

@@ -19,9 +19,7 @@ use crate::{
 const ENVELOPES_AT_ONCE: usize = 32;
 
 impl SqlStore {
-    /// For the operator: removes a person's and her actors' hub identities, tasks and checkpoints,
-    /// and turns what they posted into stubs. If it fails part way, doing it again finishes it.
-    pub async fn erase_from_hub(&self, person: &Principal) -> Stored<()> {
+    pub(super) async fn erase_in_steps(&self, person: &Principal) -> Stored<()> {
         let hers = |sql| Query::new(sql).bind(person.tenant()).bind(person.subject());
         // These go first, so that nothing more is posted in her name.
         let identities = hers("SELECT id FROM hub_identities WHERE tenant = ? AND subject = ?");

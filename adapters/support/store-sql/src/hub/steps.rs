@@ -210,7 +210,7 @@ struct Writes {
     channels: Vec<[Param; 5]>,
     tallies: HashMap<AgentId, Tally>,
     envelopes: Vec<[Param; 8]>,
-    debts: Vec<[Param; 7]>,
+    owed: Vec<[Param; 7]>,
 }
 
 impl Writes {
@@ -250,9 +250,9 @@ impl Writes {
             size.into(),
             json(envelope)?,
         ]);
-        self.debts.extend(entry.debts.iter().map(|debt| {
+        self.owed.extend(entry.owed.iter().map(|owed| {
             let (recipient, number, is_content) =
-                (debt.recipient.into(), debt.number.into(), envelope.is_content().into());
+                (owed.recipient.into(), owed.number.into(), envelope.is_content().into());
             [recipient, number, channel.into(), place.into(), id.into(), size.into(), is_content]
         }));
         Ok(())
@@ -281,11 +281,11 @@ impl Writes {
             self.envelopes,
             "INSERT INTO hub_envelopes SELECT * FROM n",
         );
-        let debts = for_rows(
+        let owed = for_rows(
             "n (recipient, number, channel, place, envelope, size, is_content)",
-            self.debts,
+            self.owed,
             "INSERT INTO hub_owed SELECT * FROM n",
         );
-        [channels, tallies, envelopes, debts].into_iter().flatten().collect()
+        [channels, tallies, envelopes, owed].into_iter().flatten().collect()
     }
 }

@@ -9,7 +9,7 @@ use partywall_core::{
         AgentId, ChannelId, EndpointId, TaskId,
         store::{Binding, HubUpkeep, Receipt, Stored},
     },
-    identity::Name,
+    identity::{Name, Principal},
 };
 
 use super::rows::{self, BINDING, ROWS, all, parsed};
@@ -27,7 +27,7 @@ impl HubUpkeep for SqlStore {
         let row = |r: &Receipt| {
             [r.channel.into(), r.envelope.into(), r.recipient.into(), r.endpoint.into()]
         };
-        // Each debt is looked up on its own. The table is mostly empty when Postgres samples it, so
+        // Each row is looked up on its own. The table is mostly empty when Postgres samples it, so
         // a join would be planned to read all of it.
         let delete = |receipts: &[Receipt]| {
             Query::with_rows("r (channel, envelope, recipient, endpoint)", receipts.iter().map(row))
@@ -42,6 +42,10 @@ impl HubUpkeep for SqlStore {
                 )
         };
         self.write(receipts.chunks(ROWS).map(delete).collect()).await
+    }
+
+    async fn erase_from_hub(&self, person: &Principal) -> Stored<()> {
+        self.erase_in_steps(person).await
     }
 
     async fn release(&self, endpoints: Vec<EndpointId>) -> Stored<()> {

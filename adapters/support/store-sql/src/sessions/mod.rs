@@ -8,9 +8,10 @@ mod write;
 use std::ops::Range;
 
 use partywall_core::{
+    access::Permit,
     async_trait,
+    conversation::{Lookup, Place, Session, SessionKey, Standing},
     identity::Scope,
-    session::{Lookup, Place, Session, SessionKey, Standing},
     store::{
         Cursor, Fingerprint, SessionPage, SessionQuery, SessionStore, StoreError, TaskPage,
         TaskQuery, Write,
@@ -90,8 +91,8 @@ impl SessionStore for SqlStore {
         Ok(TaskPage::new(tasks, total, more))
     }
 
-    async fn open_session(&self, scope: &Scope, session: &Session) -> Result<bool, StoreError> {
-        if *scope.principal() != session.owner {
+    async fn open_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
+        if *permit.scope().principal() != session.owner {
             return Ok(false);
         }
         let row = write::session_row(session)?;
@@ -162,20 +163,20 @@ impl SessionStore for SqlStore {
 
     async fn remember(
         &self,
-        scope: &Scope,
+        permit: &Permit,
         session: SessionKey,
         memo: &Value,
     ) -> Result<(), StoreError> {
         let update = Query::new("UPDATE sessions SET memo = ? WHERE key =")
             .bind(json(memo)?)
-            .append(reached_session(scope, session));
+            .append(reached_session(permit.scope(), session));
         self.database.transact(|link| Box::pin(link.fetch(update))).await.map(drop)
     }
 
-    async fn delete_session(&self, scope: &Scope, session: &Session) -> Result<bool, StoreError> {
+    async fn delete_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
         let unchanged = Query::new("turns = ? AND key =")
             .bind(session.turns)
-            .append(reached_session(scope, session.key));
+            .append(reached_session(permit.scope(), session.key));
         Ok(upkeep::delete_sessions(&self.database, unchanged).await? > 0)
     }
 }

@@ -7,7 +7,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use partywall_core::{
-    session::Session,
+    conversation::Session,
     store::{Claim, Guard, StoreError, Timer, Write},
 };
 use uuid::Uuid;

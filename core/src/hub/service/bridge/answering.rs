@@ -1,4 +1,4 @@
-//! Finds the channels in which residents are owed something, and gives each one a [`Lane`].
+//! Finds the channels in which residents are owed something, and gives each one a [`Responder`].
 //!
 //! Every replica does this for every channel, with no leader. An envelope is settled only once its
 //! channel has been dealt with, so whatever a dead replica left undone is still owed.
@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::{lane::Lane, residence};
+use super::{residence, responder::Responder};
 use crate::{
     Incident,
     hub::{
@@ -34,7 +34,7 @@ pub struct Answering {
     _dispatcher: Option<AbortOnDropHandle<()>>,
 }
 
-/// What each lane has yet to deal with. A channel is here for as long as its lane runs.
+/// What each responder has yet to deal with. A channel is here for as long as its responder runs.
 type Unsettled = Arc<Mutex<HashMap<ChannelId, Vec<Receipt>>>>;
 
 struct Dispatcher {
@@ -43,16 +43,16 @@ struct Dispatcher {
     /// How far each inbox that holds anything has been read.
     cursors: HashMap<AgentId, u64>,
     unsettled: Unsettled,
-    lanes: JoinSet<()>,
+    responders: JoinSet<()>,
 }
 
 impl Hub {
     /// Has the agents of `sessions` answer what their [residents](crate::hub::HubBuilder::resident)
     /// are asked. Call it inside a Tokio runtime.
     pub fn answer_with(&self, sessions: Sessions) -> Answering {
-        let (hub, (cursors, unsettled, lanes)) = (self.shared.clone(), Default::default());
+        let (hub, (cursors, unsettled, responders)) = (self.shared.clone(), Default::default());
         let has_work = !hub.settings.residents.is_empty();
-        let dispatcher = Dispatcher { hub, sessions, cursors, unsettled, lanes };
+        let dispatcher = Dispatcher { hub, sessions, cursors, unsettled, responders };
         let start = || AbortOnDropHandle::new(tokio::spawn(dispatcher.run()));
         Answering { _dispatcher: has_work.then(start) }
     }
@@ -67,7 +67,7 @@ impl Dispatcher {
                 Incident::report("cannot look for what on_hub agents are asked", error);
             }
             failing = outcome.is_err();
-            while self.lanes.try_join_next().is_some() {}
+            while self.responders.try_join_next().is_some() {}
             _ = timeout(POLL, hints.woken()).await;
         }
     }
@@ -104,10 +104,12 @@ impl Dispatcher {
                     Entry::Vacant(place) => {
                         place.insert(vec![receipt]);
                         let (hub, sessions) = (self.hub.clone(), self.sessions.clone());
-                        let lane = Lane::new(hub, sessions, realm, resident, channel, max_answers);
+                        let responder =
+                            Responder::new(hub, sessions, realm, resident, channel, max_answers);
                         let span = tracing::error_span!("request", door = "hub", %channel);
-                        self.lanes
-                            .spawn(work(lane, channel, self.unsettled.clone()).instrument(span));
+                        self.responders.spawn(
+                            work(responder, channel, self.unsettled.clone()).instrument(span),
+                        );
                     }
                 }
             }
@@ -116,10 +118,10 @@ impl Dispatcher {
     }
 }
 
-/// Whatever holds a lane up passes, or else its channel ends, so it simply tries again.
-async fn work(mut lane: Lane, channel: ChannelId, unsettled: Unsettled) {
+/// Whatever holds a responder up passes, or else its channel ends, so it simply tries again.
+async fn work(mut responder: Responder, channel: ChannelId, unsettled: Unsettled) {
     while let Some(receipts) = next_receipts(&unsettled, channel) {
-        while let Err(error) = lane.deal_with(&receipts).await {
+        while let Err(error) = responder.deal_with(&receipts).await {
             tracing::debug!(%error, "an answer waits");
             sleep(POLL).await;
         }

@@ -1,21 +1,20 @@
 //! The bridges between the hub and [sessions](crate::sessions), one for each direction.
 //!
-//! A [`HubAgent`] serves an identity at the other doors, and speaks for each session through an
-//! *envoy*. A *resident* is the identity of one of the server's own agents in one tenant.
+//! A [`HubAgent`] serves an identity at the other doors, and speaks for each session through a
+//! *session identity*. A *resident* is the identity of one of the server's own agents in one tenant.
 //!
 //! Both kinds of identity are the server's. They are bound to endpoints that no connection has, so
 //! every replica may act as them, and no client can.
 
 mod answering;
-mod envoy;
-mod lane;
+mod hub_agent;
 mod residents;
+mod responder;
 
 use std::sync::Arc;
 
 pub use answering::Answering;
-pub use envoy::HubAgent;
-pub(crate) use lane::Asker;
+pub use hub_agent::HubAgent;
 pub(super) use residents::Residents;
 use uuid::Uuid;
 
@@ -26,24 +25,24 @@ use crate::hub::{
     store::{Member, Realm, Step},
 };
 
-/// How every envoy's name begins.
-const ENVOY: &str = "partywall:session:";
+/// How the name of every session's identity begins.
+const SESSION_IDENTITY: &str = "partywall:session:";
 
 /// Every name that starts so, and no other.
-pub(super) const ENVOYS: std::ops::Range<&str> = ENVOY.."partywall:session;";
+pub(super) const SESSION_IDENTITIES: std::ops::Range<&str> = SESSION_IDENTITY.."partywall:session;";
 
 /// Where all residents are bound. A connection's endpoint begins with a time, so it is never this.
 fn residence() -> EndpointId {
     Uuid::from_u128(1).into()
 }
 
-pub(super) fn is_envoy(name: &str) -> bool {
-    name.starts_with(ENVOY)
+pub(super) fn is_session_identity(name: &str) -> bool {
+    name.starts_with(SESSION_IDENTITY)
 }
 
 /// Whether the identity is the server's, whoever its owner is.
 pub(super) fn is_servers(member: &Member) -> bool {
-    is_envoy(member.name.as_str()) || member.endpoint == Some(residence())
+    is_session_identity(member.name.as_str()) || member.endpoint == Some(residence())
 }
 
 impl Shared {
@@ -57,10 +56,12 @@ impl Shared {
         Ok(self.change(realm, channel, Action::Post(Arc::new(envelope), endpoint)).await?.posted)
     }
 
-    /// An envoy goes when its channel ends, so that sessions leave nothing behind here.
-    pub(super) async fn dismiss_envoys(&self, realm: &Realm, step: &Step) {
-        for envoy in step.members.iter().filter(|it| step.ends && is_envoy(it.name.as_str())) {
-            if let Err(error) = self.store.unregister(realm, envoy.id).await {
+    /// A session's identity goes when its channel ends, so that sessions leave nothing behind here.
+    pub(super) async fn remove_session_identities(&self, realm: &Realm, step: &Step) {
+        for identity in
+            step.members.iter().filter(|it| step.ends && is_session_identity(it.name.as_str()))
+        {
+            if let Err(error) = self.store.unregister(realm, identity.id).await {
                 tracing::warn!(%error, "a session's identity outlives its channel");
             }
         }

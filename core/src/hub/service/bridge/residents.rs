@@ -17,8 +17,8 @@ use crate::{
         AgentId, ChannelType, HubError, Patterns, Registration, Resume, Rule, service::Shared,
         store::Realm,
     },
-    identity::{Name, Principal},
     lock::lock,
+    principal::{Name, Principal},
 };
 
 /// How long a tenant's directory is taken to be right. Replicas whose configurations differ, as

@@ -1,14 +1,13 @@
 //! Measuring an owner's folders, a slice at a time.
 
 use std::{
-    io::ErrorKind,
-    os::unix::fs::MetadataExt,
     path::PathBuf,
     time::{Duration, Instant},
 };
 
 use rustix::fs::statvfs;
-use walkdir::{DirEntry, WalkDir};
+
+use super::sizes::Sizes;
 
 /// How long one slice may keep the monitor from its other checks.
 const SLICE: Duration = Duration::from_millis(200);
@@ -18,8 +17,6 @@ const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// What a folder that starts past its limit may still gain, since an agent writes a little as it
 /// starts, and she needs it to clean up.
 const MAX_SLACK: u64 = 16 << 20;
-/// An empty file uses up an inode.
-const SMALLEST_FILE: u64 = 512;
 
 pub(super) struct Disk<'a> {
     folders: &'a [PathBuf],
@@ -33,7 +30,7 @@ pub(super) struct Disk<'a> {
 }
 
 struct Walk<'a> {
-    entries: Box<dyn Iterator<Item = walkdir::Result<DirEntry>> + 'a>,
+    sizes: Sizes<'a>,
     bytes: u64,
     began: Instant,
 }
@@ -55,9 +52,10 @@ impl<'a> Disk<'a> {
         let room = self.allowed().saturating_sub(self.last());
         if self.walk.is_none() && (Instant::now() >= self.next_walk || self.most_free - free > room)
         {
-            let entries = Box::new(self.folders.iter().flat_map(WalkDir::new));
-            (self.walk, self.most_free) =
-                (Some(Walk { entries, bytes: 0, began: Instant::now() }), free);
+            (self.walk, self.most_free) = (
+                Some(Walk { sizes: Sizes::new(self.folders), bytes: 0, began: Instant::now() }),
+                free,
+            );
         }
         self.walk_on();
         let so_far = self.walk.as_ref().map_or(0, |walk| walk.bytes);
@@ -67,21 +65,8 @@ impl<'a> Disk<'a> {
     fn walk_on(&mut self) {
         let Some(walk) = &mut self.walk else { return };
         let until = Instant::now() + SLICE;
-        for entry in &mut walk.entries {
-            walk.bytes =
-                walk.bytes.saturating_add(match entry.and_then(|entry| entry.metadata()) {
-                    Ok(file) if file.is_dir() => file.blocks() * 512,
-                    Ok(file) => (file.blocks() * 512).max(SMALLEST_FILE) / file.nlink().max(1),
-                    // It is too deep to name, and could hold anything.
-                    Err(error)
-                        if error
-                            .io_error()
-                            .is_some_and(|it| it.kind() == ErrorKind::InvalidFilename) =>
-                    {
-                        self.limit
-                    }
-                    Err(_) => 0,
-                });
+        for size in &mut walk.sizes {
+            walk.bytes = walk.bytes.saturating_add(size);
             if Instant::now() > until {
                 return;
             }

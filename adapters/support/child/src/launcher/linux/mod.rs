@@ -7,6 +7,7 @@ mod monitor;
 mod mounts;
 mod network;
 mod privileges;
+mod sizes;
 mod view;
 
 use std::{

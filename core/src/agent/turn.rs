@@ -5,34 +5,51 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{
-    Caller, Transcript,
-    journal::Declined,
-    run::{Prompt, failed},
-    runs::Live,
-};
+use super::{Passing, SessionContext};
 use crate::{
     Signal,
-    agent::{Output, Passing, SessionContext, ToolCall},
+    access::Permit,
     content::Message,
-    identity::Principal,
+    conversation::SessionKey,
+    output::{Output, ToolCall},
+    principal::Principal,
     scrub::Scrub,
-    session::SessionKey,
-    store::StoreError,
+    store::{SessionStore, StoreError, Transcript},
     task::{ApprovalRequest, Decision, TaskId},
 };
 
 /// One turn of one session: what was said, by whom, and the means to answer.
 pub struct Turn {
-    pub(super) caller: Caller,
-    pub(super) live: Arc<Live>,
-    pub(super) number: u64,
-    pub(super) prompt: Prompt,
-    pub(super) requests: mpsc::Sender<Request>,
+    pub(crate) task: TaskId,
+    pub(crate) session: SessionKey,
+    pub(crate) number: u64,
+    pub(crate) prompt: Prompt,
+    pub(crate) permit: Permit,
+    pub(crate) store: Arc<dyn SessionStore>,
+    pub(crate) sink: Arc<dyn Sink>,
+    pub(crate) requests: mpsc::Sender<Request>,
+}
+
+/// What a turn starts from.
+pub(crate) struct Prompt {
+    pub(crate) message: Message,
+    pub(crate) passing: Passing,
+    pub(crate) session_owner: Principal,
+    pub(crate) memo: Option<Value>,
+    pub(crate) follows_up: bool,
+    /// What a mirror passes on.
+    pub(crate) decision: Option<Decision>,
+    pub(crate) resumption: Option<Resumption>,
+}
+
+/// Where a turn's output goes.
+pub(crate) trait Sink: Send + Sync {
+    fn emit(&self, output: Output) -> Result<(), Stopped>;
+    fn stopped(&self) -> &Signal;
 }
 
 /// What a turn needs its run to write.
-pub(super) enum Request {
+pub(crate) enum Request {
     Flush(oneshot::Sender<()>),
     Ask(Box<ApprovalRequest>, oneshot::Sender<Decision>),
 }
@@ -41,7 +58,7 @@ pub(super) enum Request {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Resumption {
-    /// All that the turn has emitted, in the form of its [`Exchange`](crate::session::Exchange).
+    /// All that the turn has emitted, in the form of its [`Exchange`](crate::conversation::Exchange).
     pub output: Vec<Output>,
     /// The call that was put to the person.
     pub call: ToolCall,
@@ -63,7 +80,7 @@ impl Turn {
 
     /// Who said it.
     pub fn caller(&self) -> &Principal {
-        &self.live.owner
+        self.permit.scope().principal()
     }
 
     /// Who owns the session. Processes, folders and connections go by this, also when the person
@@ -74,12 +91,12 @@ impl Turn {
 
     /// The session's internal id, which no caller chose and which is never reused.
     pub fn session(&self) -> SessionKey {
-        self.live.key.session
+        self.session
     }
 
     /// The task's id.
     pub fn task(&self) -> TaskId {
-        self.live.id
+        self.task
     }
 
     /// The turn's number in the session.
@@ -104,7 +121,7 @@ impl Turn {
 
     /// The session's earlier turns. Of a failed one, only its tool calls are there.
     pub fn history(&self) -> Transcript {
-        Transcript::of(self.caller.clone(), self.session(), 1..self.number).for_agent()
+        Transcript::new(&self.store, self.permit.scope(), self.session, 1..self.number).for_agent()
     }
 
     /// What was last [remembered](Self::remember) in this session before this turn.
@@ -120,8 +137,7 @@ impl Turn {
 
     /// Stores something for this session's later turns, on any replica. No door shows it.
     pub async fn remember(&self, memo: Value) -> Result<(), StoreError> {
-        let Caller { shared, scope, .. } = &self.caller;
-        shared.store.remember(scope, self.session(), &memo.scrubbed()).await
+        self.store.remember(&self.permit, self.session, &memo.scrubbed()).await
     }
 
     /// Adds to the reply.
@@ -131,14 +147,7 @@ impl Turn {
 
     /// Sends output to whoever is following, at once. It is stored within a second.
     pub fn emit(&self, output: impl Into<Output>) -> Result<(), Stopped> {
-        let output = output.into().scrubbed();
-        let mut taken = Ok(());
-        self.live.journal.send_modify(|journal| taken = journal.emit(output));
-        if taken == Err(Declined::TooLarge) && !self.live.stopped.is_raised() {
-            let cause = "the reply passed sessions.max_reply_bytes";
-            self.live.stop(failed(cause.into()));
-        }
-        taken.map_err(|_| Stopped)
+        self.sink.emit(output.into().scrubbed())
     }
 
     /// Returns once all that was emitted is stored. Call it before doing something that must
@@ -156,7 +165,7 @@ impl Turn {
 
     /// Raised once the turn is over for any reason: cancelled, timed out, or ended elsewhere.
     pub fn stopped(&self) -> &Signal {
-        &self.live.stopped
+        self.sink.stopped()
     }
 
     async fn request<T>(
@@ -165,6 +174,6 @@ impl Turn {
     ) -> Result<T, Stopped> {
         let (reply, answer) = oneshot::channel();
         self.requests.send(ask(reply)).await.map_err(|_| Stopped)?;
-        answer.await.ok().filter(|_| !self.live.stopped.is_raised()).ok_or(Stopped)
+        answer.await.ok().filter(|_| !self.stopped().is_raised()).ok_or(Stopped)
     }
 }

@@ -1,11 +1,11 @@
 //! Reading a session's history a few turns at a time.
 
-use std::{collections::VecDeque, ops::Range};
+use std::{collections::VecDeque, ops::Range, sync::Arc};
 
-use super::Caller;
+use super::{SessionStore, StoreError};
 use crate::{
-    session::{Exchange, Session, SessionKey},
-    store::StoreError,
+    access::Scope,
+    conversation::{Exchange, SessionKey},
 };
 
 const TURNS_PER_READ: u64 = 16;
@@ -13,7 +13,8 @@ const TURNS_PER_READ: u64 = 16;
 /// A session's turns, to be taken from either end. Only what is taken is read, so a long session
 /// costs no more than the part of it that is used.
 pub struct Transcript {
-    caller: Caller,
+    store: Arc<dyn SessionStore>,
+    scope: Scope,
     session: SessionKey,
     for_agent: bool,
     early: VecDeque<Exchange>,
@@ -22,16 +23,17 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub(super) fn whole(caller: Caller, session: &Session) -> Self {
-        Self::of(caller, session.key, 1..session.turns + 1)
+    pub(crate) fn new(
+        store: &Arc<dyn SessionStore>,
+        scope: &Scope,
+        session: SessionKey,
+        unread: Range<u64>,
+    ) -> Self {
+        let (store, scope, (early, late)) = (store.clone(), scope.clone(), Default::default());
+        Self { store, scope, session, for_agent: false, early, unread, late }
     }
 
-    pub(super) fn of(caller: Caller, session: SessionKey, unread: Range<u64>) -> Self {
-        let (early, late) = Default::default();
-        Self { caller, session, for_agent: false, early, unread, late }
-    }
-
-    pub(super) fn for_agent(self) -> Self {
+    pub(crate) fn for_agent(self) -> Self {
         Self { for_agent: true, ..self }
     }
 
@@ -56,9 +58,8 @@ impl Transcript {
     }
 
     async fn read(&self, turns: Range<u64>) -> Result<VecDeque<Exchange>, StoreError> {
-        let Caller { shared, scope, .. } = &self.caller;
         let mut events =
-            shared.store.history(scope, self.session, turns).await?.into_iter().peekable();
+            self.store.history(&self.scope, self.session, turns).await?.into_iter().peekable();
         let mut exchanges = VecDeque::new();
         while let Some(&(turn, _)) = events.peek() {
             let of_turn = std::iter::from_fn(|| events.next_if(|(of, _)| *of == turn));

@@ -14,7 +14,7 @@ use partywall_acp_wire::{
 use partywall_core::{
     agent::{Controls, Output, ToolCall},
     content::{Content, Part},
-    session::Exchange,
+    conversation::Exchange,
     task::{Choice, State},
 };
 use serde_json::json;
@@ -27,7 +27,7 @@ const CHUNK_BYTES: usize = PORTABLE_MESSAGE_BYTES / 8;
 const OUTLINE_TITLE_CHARS: usize = 1000;
 
 /// What a client that has gone is not told is still in the store, so nothing here fails.
-pub(crate) struct Narrator {
+pub(crate) struct Updates {
     peer: Peer,
     session: SessionId,
     /// The tool calls that the client knows of, and is sent updates for.
@@ -43,7 +43,7 @@ enum Voice {
     Thought,
 }
 
-impl Narrator {
+impl Updates {
     pub(crate) fn new(peer: Peer, session_id: &str) -> Self {
         let session = SessionId::new(session_id);
         Self { peer, session, announced: HashSet::new(), has_replied: false }

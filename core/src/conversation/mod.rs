@@ -1,14 +1,14 @@
 //! A session: one conversation with one agent. A2A calls it a context.
 
 mod history;
-pub(crate) mod queue;
+mod queue;
 
 pub use history::Exchange;
 pub use queue::{Lookup, Place, Standing};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{ambient::Timestamp, content::Message, identity::Principal};
+use crate::{ambient::Timestamp, content::Message, principal::Principal};
 
 /// A session as it stands. It outlives its tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,11 +85,6 @@ impl Session {
             first_line.map(|line| line.chars().take(Self::TITLE_CHARS).collect())
         });
         self
-    }
-
-    /// An actor cannot erase what the person said.
-    pub(crate) fn may_be_deleted_by(&self, caller: &Principal) -> bool {
-        caller.reaches(&self.owner) && (caller.is_person() || !self.person_spoke)
     }
 }
 

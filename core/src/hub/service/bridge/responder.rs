@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::residence;
 use crate::{
     BoxError,
+    access::Permit,
     content::{Message, Part},
     hub::{
         AgentId, ChannelId, Envelope, ErrorCode, HubError, Object, event,
@@ -18,25 +19,14 @@ use crate::{
         service::Shared,
         store::{Member, Realm, Receipt},
     },
-    identity::{Name, Principal, Scope},
+    principal::Name,
     sessions::{self, Accepted, Caller, Sessions, Submission},
     task::{Event, Stage, State, TaskView},
 };
 
 const CUT_SHORT: &str = "\n[The rest is too long for the hub.]";
 
-/// Proof that an identity of this owner's put a text to a resident. Only a lane makes one, from
-/// what the store holds, and the hub stored that text only for a connection that had signed in as
-/// the owner or as the person behind it.
-pub(crate) struct Asker(Principal);
-
-impl Asker {
-    pub(crate) fn into_owner(self) -> Principal {
-        self.0
-    }
-}
-
-pub(super) struct Lane {
+pub(super) struct Responder {
     hub: Arc<Shared>,
     sessions: Sessions,
     realm: Realm,
@@ -53,7 +43,7 @@ pub(super) struct Lane {
     asking: Option<String>,
 }
 
-impl Lane {
+impl Responder {
     pub(super) fn new(
         hub: Arc<Shared>,
         sessions: Sessions,
@@ -107,8 +97,8 @@ impl Lane {
         let Some(&place) = self.unanswered.front() else { return Ok(false) };
         let text = self.hub.store.log(&self.realm, self.channel, place..=place).await?.pop();
         let text = text.ok_or("the channel is gone")?.envelope;
-        let scope = Scope::of_asker(Asker(asker.owner));
-        let Some(caller) = self.sessions.caller(&scope, self.agent.as_str()) else {
+        let permit = Permit::to_run(&asker);
+        let Some(caller) = self.sessions.caller(permit.scope(), self.agent.as_str()) else {
             return self.close("not_served").await;
         };
         let task = outcome(self.submit(&caller, &text).await?).await?;

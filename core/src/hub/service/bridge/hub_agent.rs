@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 use uuid::Uuid;
 
-use super::{ENVOY, is_servers};
+use super::{SESSION_IDENTITY, is_servers};
 use crate::{
     BoxError,
     agent::{Agent, Ending, Turn},
@@ -20,7 +20,7 @@ use crate::{
         service::{Opening, POLL, Shared},
         store::{ChannelRecord, Member, Realm},
     },
-    identity::{Name, Principal},
+    principal::{Name, Principal},
 };
 
 /// The identity reads its history from the channel, so this is how long that lasts.
@@ -39,10 +39,11 @@ pub struct HubAgent {
     reply_timeout: Duration,
 }
 
-/// A session's envoy and its latest channel, as the session remembers them.
+/// A session's identity and its latest channel, as the session remembers them.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Line {
-    envoy: AgentId,
+    #[serde(rename = "envoy")]
+    identity: AgentId,
     channel: ChannelId,
 }
 
@@ -58,9 +59,9 @@ enum Absent {
 }
 
 impl Line {
-    /// An envoy has an endpoint to itself, so that only its own turn is woken for it.
+    /// The identity has an endpoint to itself, so that only its own turn is woken for it.
     fn endpoint(self) -> EndpointId {
-        Uuid::from(self.envoy).into()
+        Uuid::from(self.identity).into()
     }
 }
 
@@ -102,38 +103,39 @@ impl HubAgent {
         if let Some(line) = last
             && let Some(live) = self.channel(line).await?.filter(|it| it.ended_at().is_none())
         {
-            // The envoy may be missing: the end of an earlier channel can dismiss it late.
-            let has_envoy = !hub.store.members(&self.realm, &[line.envoy]).await?.is_empty();
-            if has_envoy && live.has(target) && live.opened() == Some(true) {
+            // The identity may be missing: the end of an earlier channel can remove it late.
+            let has_identity = !hub.store.members(&self.realm, &[line.identity]).await?.is_empty();
+            if has_identity && live.has(target) && live.opened() == Some(true) {
                 return Ok((line, live.length()));
             }
             drop(hub.change(&self.realm, line.channel, Action::Close("replaced".into())).await?);
         }
-        let envoy = last.map_or_else(|| hub.stamp().id(), |line| line.envoy);
-        let line = Line { envoy, channel: hub.stamp().id() };
+        let identity = last.map_or_else(|| hub.stamp().id(), |line| line.identity);
+        let line = Line { identity, channel: hub.stamp().id() };
         turn.remember(json!(line)).await?;
         self.enlist(line, turn.owner()).await?;
-        let mut request = NewChannel::new(ChannelType::Conversation, envoy, [target]);
+        let mut request = NewChannel::new(ChannelType::Conversation, identity, [target]);
         request.labels = Some(labels(turn.owner()));
         match Opening::begin(hub, &self.realm, line.channel, request.with_ttl(CHANNEL_TTL)).await {
             Ok(opening) => opening.opened().await?,
             Err(refusal) => {
-                hub.store.unregister(&self.realm, envoy).await?;
+                hub.store.unregister(&self.realm, identity).await?;
                 return Err(refusal.into());
             }
         };
         Ok((line, 0))
     }
 
-    /// Registers the envoy, unless it is still there. It is the session's owner's, so that what
+    /// Registers the identity, unless it is still there. It is the session's owner's, so that what
     /// it says is erased with her. Nobody can invite it, and it acknowledges nothing.
     async fn enlist(&self, line: Line, owner: &Principal) -> Result<(), BoxError> {
         let mut rule = Rule::default();
         rule.access.channel_types.accept = Patterns::try_from(Vec::new())?;
         rule.limits.inbox.max_pending = 0;
-        let registration = Registration::new(format!("{ENVOY}{}", line.envoy)).with_rule(rule);
+        let registration =
+            Registration::new(format!("{SESSION_IDENTITY}{}", line.identity)).with_rule(rule);
         let hub = self.shared();
-        hub.enrol(&self.realm, line.envoy, registration, owner.clone(), line.endpoint()).await?;
+        hub.enrol(&self.realm, line.identity, registration, owner.clone(), line.endpoint()).await?;
         Ok(())
     }
 
@@ -155,7 +157,7 @@ impl HubAgent {
                 next = page.last().ok_or("the channel is gone")?.place + 1;
                 let mut caused = (page.iter().map(|logged| &logged.envelope))
                     .filter(|it| it.causation_id.as_ref() == Some(&cause))
-                    .filter(|it| it.is_addressed_to(line.envoy));
+                    .filter(|it| it.is_addressed_to(line.identity));
                 if let Some(text) = caused.find_map(|envelope| envelope.text()) {
                     return Ok(text.to_owned());
                 }
@@ -179,7 +181,7 @@ impl Agent for HubAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
         let (line, log_end) = self.line(&turn, self.find().await??).await?;
         let said = Vec::from_iter(turn.message().parts.iter().map(Part::describe)).join("\n");
-        let prompt = Envelope::from_text(line.channel, line.envoy, said);
+        let prompt = Envelope::from_text(line.channel, line.identity, said);
         let prompt = self.shared().post_from(&self.realm, line.endpoint(), prompt).await?;
         let reply = timeout(self.reply_timeout, self.reply(line, prompt, log_end)).await;
         turn.say(reply.map_err(|_| "the identity did not reply within reply_timeout_s")??)?;

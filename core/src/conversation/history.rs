@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::{
-    agent::Output,
     content::Message,
+    output::Output,
     task::{Event, State, log},
 };
 
@@ -80,9 +80,9 @@ impl Exchange {
 mod tests {
     use super::*;
     use crate::{
-        agent::{Progress, ToolCall},
         ambient::Timestamp,
         content::Part,
+        output::{Progress, ToolCall},
         task::{Decision, Failure, Status},
     };
 

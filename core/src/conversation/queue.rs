@@ -1,9 +1,9 @@
-//! Who may speak in a session, and when.
+//! A session's queue of turns.
 
 use serde_json::Value;
 
 use super::Session;
-use crate::task::{Failure, FailureCode, State, Task, TaskId};
+use crate::task::{Task, TaskId};
 
 /// What a store knows of a context id, as far as one scope may know it.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,13 +56,9 @@ impl Standing {
         Self { session, places, memo }
     }
 
-    /// The state in which one more turn would begin.
-    pub(crate) fn next_state(&self, max_queued: usize) -> Result<State, Failure> {
-        match self.line().count() {
-            0 => Ok(State::Working),
-            ahead if ahead <= max_queued => Ok(State::Submitted),
-            _ => Err(busy()),
-        }
+    /// How many turns are running or queued.
+    pub(crate) fn turns_in_line(&self) -> usize {
+        self.line().count()
     }
 
     /// Whether no turn before `turn` holds the session.
@@ -83,29 +79,4 @@ impl Standing {
     fn line(&self) -> impl Iterator<Item = &Place> {
         self.places.iter().filter(|place| place.in_line)
     }
-}
-
-impl Lookup {
-    /// The session, if the caller may speak in it at `agent`, or `None` if the id is free.
-    pub(crate) fn open_to(self, agent: &str) -> Result<Option<Standing>, Failure> {
-        let forbidden = |whose| {
-            Failure::new(FailureCode::Forbidden, format!("This context belongs to {whose}."))
-        };
-        match self {
-            Self::Free => Ok(None),
-            Self::Taken => Err(forbidden("another principal")),
-            Self::Reached(found) if found.session.agent != agent => Err(forbidden("another agent")),
-            Self::Reached(found) => Ok(Some(*found)),
-        }
-    }
-}
-
-pub(crate) fn busy() -> Failure {
-    let text = "This context is busy and cannot queue the message (sessions.max_queued).";
-    Failure::new(FailureCode::ThreadBusy, text)
-}
-
-pub(crate) fn invalid_context() -> Failure {
-    let text = "Invalid contextId: use 1 to 128 letters, digits, and the characters _ . : -";
-    Failure::new(FailureCode::InvalidContextId, text)
 }

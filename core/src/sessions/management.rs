@@ -3,10 +3,12 @@
 use super::{Caller, Error, Transcript};
 use crate::{
     Incident,
+    access::Action,
     agent::{Adjustment, Controls, NotAdjusted, SessionContext, Workspace},
     audit,
+    conversation::{Session, SessionKey, Standing, is_context_id},
+    rules::admission::open_to,
     scrub::Scrub,
-    session::{self, Session, SessionKey, Standing},
     store::{SessionPage, SessionQuery},
     task::{Failure, FailureCode},
 };
@@ -16,7 +18,7 @@ impl Caller {
     pub async fn open_session(&self, cwd: &str) -> Result<Session, Error> {
         self.shared.require_open()?;
         let session = Session { cwd: cwd.to_owned().scrubbed(), ..self.new_session(None) };
-        let opened = self.shared.store.open_session(&self.scope, &session).await?;
+        let opened = self.shared.store.open_session(&self.own(Action::Speak)?, &session).await?;
         if opened { Ok(session) } else { Err(Error::contended()) }
     }
 
@@ -27,13 +29,17 @@ impl Caller {
 
     /// A session's turns up to when it was read, the one under way included.
     pub fn transcript(&self, session: &Session) -> Transcript {
-        Transcript::whole(self.clone(), session)
+        Transcript::new(&self.shared.store, &self.scope, session.key, 1..session.turns + 1)
     }
 
     /// A page of the sessions within reach.
     pub async fn sessions(&self, mut query: SessionQuery) -> Result<SessionPage, Error> {
         query.cwd.scrub();
-        Ok(self.shared.store.sessions(&self.scope, self.agent(), &query).await?)
+        Ok(self
+            .shared
+            .store
+            .sessions(self.own(Action::Read)?.scope(), self.agent(), &query)
+            .await?)
     }
 
     /// What can be chosen in a session.
@@ -42,8 +48,7 @@ impl Caller {
         Ok(self.served.agent.controls(context(&standing, None)).await)
     }
 
-    /// Changes a session's mode or an option. Only the person may, since either can switch
-    /// asking off.
+    /// Changes a session's mode or an option.
     pub async fn adjust(
         &self,
         session: &Session,
@@ -52,22 +57,22 @@ impl Caller {
     ) -> Result<Controls, Error> {
         let _admitted = self.shared.admit()?;
         let standing = self.standing_of(&session.context_id, session.key).await?;
-        let refused = |code, text| Err(Error::Refused(Failure::new(code, text)));
+        let refusal = |code, text| Error::Refused(Failure::new(code, text));
         let record =
             |outcome| audit::record(Some(self.principal()), "adjust", &session.context_id, outcome);
-        if !self.principal().is_person() {
-            record("forbidden");
-            return refused(
-                FailureCode::Forbidden,
-                "Only the person herself may change a mode or an option.",
-            );
-        }
+        let forbidden = refusal(
+            FailureCode::Forbidden,
+            "Only the person herself may change a mode or an option.",
+        );
+        let permit = self
+            .permit(Action::Adjust, &standing.session.owner, forbidden)
+            .inspect_err(|_| record("forbidden"))?;
         // That turn would go on as it is, and then remember the session as it was.
         if standing.running().is_some_and(|task| self.shared.runs.find(self, task).is_none()) {
-            return refused(
+            return Err(refusal(
                 FailureCode::ThreadBusy,
                 "A turn is under way at another server. Try again after it.",
-            );
+            ));
         }
         let adjusted = self.served.agent.adjust(context(&standing, workspace), change).await;
         let adjusted = adjusted.map_err(|why| match why {
@@ -78,7 +83,7 @@ impl Caller {
                 Error::Agent(Incident::report("a session was not adjusted", &*cause))
             }
         })?;
-        self.shared.store.remember(&self.scope, session.key, &adjusted.memo.scrubbed()).await?;
+        self.shared.store.remember(&permit, session.key, &adjusted.memo.scrubbed()).await?;
         record("changed");
         Ok(adjusted.controls)
     }
@@ -87,12 +92,19 @@ impl Caller {
     /// nothing, if it is out of reach, or if an actor asks and the person has spoken in it.
     pub async fn delete_session(&self, context_id: &str) -> Result<bool, Error> {
         for _ in 0..Error::ATTEMPTS {
-            let Standing { session, memo, .. } = match self.standing(context_id).await {
-                Ok(found) if found.session.may_be_deleted_by(self.principal()) => found,
-                Ok(_) | Err(Error::SessionNotFound) => return Ok(false),
-                Err(error) => return Err(error),
+            let permitted = self.standing(context_id).await.and_then(|found| {
+                let action = if found.session.person_spoke {
+                    Action::DeleteHerWords
+                } else {
+                    Action::Delete
+                };
+                Ok((self.permit(action, &found.session.owner, Error::SessionNotFound)?, found))
+            });
+            let (permit, Standing { session, memo, .. }) = match permitted {
+                Err(Error::SessionNotFound) => return Ok(false),
+                other => other?,
             };
-            if self.shared.store.delete_session(&self.scope, &session).await? {
+            if self.shared.store.delete_session(&permit, &session).await? {
                 self.shared.store.wakeups().announce(session.key.0);
                 audit::record(Some(self.principal()), "delete_session", context_id, "deleted");
                 if let Some(memo) = memo {
@@ -126,11 +138,11 @@ impl Caller {
     }
 
     async fn standing(&self, context_id: &str) -> Result<Standing, Error> {
-        if !session::is_context_id(context_id) {
+        if !is_context_id(context_id) {
             return Err(Error::SessionNotFound);
         }
-        let lookup = self.shared.store.session(&self.scope, context_id).await?;
-        lookup.open_to(self.agent()).ok().flatten().ok_or(Error::SessionNotFound)
+        let lookup = self.shared.store.session(self.own(Action::Read)?.scope(), context_id).await?;
+        open_to(lookup, self.agent()).ok().flatten().ok_or(Error::SessionNotFound)
     }
 }
 

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Controls;
 use crate::{
     content::{Artifact, Metadata},
     scrub::{Scrub, scrub_fields},
@@ -168,6 +167,22 @@ impl Cost {
         Self { amount, currency: currency.into() }
     }
 }
+
+/// A session's modes, options and commands, each as the Agent Client Protocol writes it. The core
+/// only carries them. As an [`Output`], what is left out has not changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Controls {
+    /// The modes, and which one the session is in.
+    pub modes: Option<Value>,
+    /// The options, such as the model, each with its value.
+    pub options: Option<Value>,
+    /// The slash commands.
+    pub commands: Option<Value>,
+}
+
+scrub_fields!(Controls: modes, options, commands);
 
 impl From<ToolCall> for Output {
     fn from(call: ToolCall) -> Self {

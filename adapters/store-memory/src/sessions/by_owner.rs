@@ -7,26 +7,26 @@ use partywall_core::{
     store::Cursor,
 };
 
-/// A shelf for each owner key, grouped by person. An emptied shelf is removed.
-pub(super) struct Shelves<T> {
+/// A `T` for each owner key, grouped by person. An emptied one is removed.
+pub(super) struct ByOwner<T> {
     people: HashMap<Principal, BTreeMap<Option<Name>, T>>,
 }
 
-impl<T> Default for Shelves<T> {
+impl<T> Default for ByOwner<T> {
     fn default() -> Self {
         Self { people: HashMap::new() }
     }
 }
 
-impl<T: Default> Shelves<T> {
-    /// An actor's own shelf; or the person's, and all her actors'.
+impl<T: Default> ByOwner<T> {
+    /// An actor's own; or the person's, and all her actors'.
     pub(super) fn reached_by(&self, caller: &Principal) -> impl Iterator<Item = &T> {
         let actor = caller.actor().cloned();
-        let shelves = self.people.get(&caller.person()).map(|shelves| match &actor {
-            Some(_) => shelves.range(&actor..=&actor),
-            None => shelves.range::<Option<Name>, _>(..),
+        let indexes = self.people.get(&caller.person()).map(|indexes| match &actor {
+            Some(_) => indexes.range(&actor..=&actor),
+            None => indexes.range::<Option<Name>, _>(..),
         });
-        shelves.into_iter().flatten().map(|(_, shelf)| shelf)
+        indexes.into_iter().flatten().map(|(_, index)| index)
     }
 
     pub(super) fn of(&mut self, owner: &Principal) -> &mut T {
@@ -35,9 +35,9 @@ impl<T: Default> Shelves<T> {
 
     pub(super) fn remove(&mut self, owner: &Principal) {
         let person = owner.person();
-        let Some(shelves) = self.people.get_mut(&person) else { return };
-        shelves.remove(&owner.actor().cloned());
-        if shelves.is_empty() {
+        let Some(indexes) = self.people.get_mut(&person) else { return };
+        indexes.remove(&owner.actor().cloned());
+        if indexes.is_empty() {
             self.people.remove(&person);
         }
     }

@@ -1,12 +1,17 @@
-//! The gate: the only source of a [`Scope`], but for `Scope::of_asker`.
+//! The gate, which turns a credential into a [`Scope`].
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::time::{Instant, sleep_until};
 
-use super::{Credential, Name, Principal};
-use crate::{Signal, audit, hub::Asker};
+use super::{
+    credential::Credential,
+    scope::{Grant, Scope},
+};
+use crate::{
+    audit,
+    principal::{Name, Principal},
+};
 
 /// Turns credentials into scopes. Whoever builds a gate decides who gets in.
 #[derive(Clone)]
@@ -91,79 +96,6 @@ impl Authenticator for Principal {
     }
 }
 
-/// An authenticator's verdict: who the caller is, and for how long that holds.
-#[derive(Clone, Debug)]
-pub struct Grant {
-    principal: Principal,
-    expires: Option<Instant>,
-    revoked: Option<Signal>,
-}
-
-impl Grant {
-    /// A grant that never lapses.
-    pub fn new(principal: Principal) -> Self {
-        Self { principal, expires: None, revoked: None }
-    }
-
-    /// Lapses after `lifetime`.
-    #[must_use]
-    pub fn valid_for(self, lifetime: Duration) -> Self {
-        Self { expires: Instant::now().checked_add(lifetime), ..self }
-    }
-
-    /// Lapses once `signal` is raised.
-    #[must_use]
-    pub fn revoked_by(self, signal: Signal) -> Self {
-        Self { revoked: Some(signal), ..self }
-    }
-}
-
-/// Proof that a caller passed the [`Gate`]. It holds a principal and never a credential.
-///
-/// A grant alone does not make one:
-///
-/// ```compile_fail,E0423
-/// use partywall_core::identity::{Grant, Principal, Scope};
-/// let scope = Scope(std::sync::Arc::new(Grant::new(Principal::local())));
-/// ```
-#[derive(Clone, Debug)]
-pub struct Scope(Arc<Grant>);
-
-impl Scope {
-    /// The one scope that the gate does not make. Whoever asks an agent on the hub passed the gate
-    /// then, but may be answered by another replica, or after a restart. It is used for that one
-    /// answer, and never leaves the core.
-    pub(crate) fn of_asker(asker: Asker) -> Self {
-        Self(Arc::new(Grant::new(asker.into_owner())))
-    }
-
-    /// Who the caller is, which is also the owner key of what they make.
-    pub fn principal(&self) -> &Principal {
-        &self.0.principal
-    }
-
-    /// Whether the credential has expired or been revoked since it was checked.
-    pub fn has_lapsed(&self) -> bool {
-        self.0.expires.is_some_and(|expires| expires <= Instant::now())
-            || self.0.revoked.as_ref().is_some_and(Signal::is_raised)
-    }
-
-    /// Waits until the credential expires or is revoked, which may be never.
-    pub async fn lapsed(&self) {
-        tokio::select! {
-            () = or_never(self.0.expires.map(sleep_until)) => {}
-            () = or_never(self.0.revoked.as_ref().map(Signal::raised)) => {}
-        }
-    }
-}
-
-async fn or_never(event: Option<impl Future<Output = ()>>) {
-    match event {
-        Some(event) => event.await,
-        None => pending().await,
-    }
-}
-
 /// Why a caller was not let in. Every message is safe to show them.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -199,20 +131,5 @@ mod tests {
         assert!(!admits("concierge", &[]).await);
         assert!(!admits("concierge", &["Concierge", "conc*", "concierge2"]).await);
         assert!(!admits("*", &["concierge"]).await);
-    }
-
-    #[tokio::test]
-    async fn a_scope_lapses_by_expiry_or_by_revocation() {
-        let grant = Grant::new(Principal::local());
-        let expired = Scope(Arc::new(grant.clone().valid_for(Duration::ZERO)));
-        expired.lapsed().await;
-        assert!(expired.has_lapsed());
-
-        let signal = Signal::new();
-        let scope = Scope(Arc::new(grant.valid_for(Duration::MAX).revoked_by(signal.clone())));
-        assert!(!scope.has_lapsed());
-        signal.raise();
-        scope.lapsed().await;
-        assert!(scope.has_lapsed());
     }
 }

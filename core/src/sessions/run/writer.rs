@@ -6,9 +6,10 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Halt, Launch};
 use crate::{
-    Incident, metrics,
+    Incident,
+    access::{Action, Permit},
     quota::Share,
-    sessions::{Caller, Error, journal::Journal, runs::Live},
+    sessions::{Caller, Error, journal::Journal, metrics, runs::RunHandle},
     store::{Guard, StoreError, Timer, Watch, Write},
     task::{Decision, Event, Position, State, Task, TaskView},
 };
@@ -16,33 +17,34 @@ use crate::{
 const RETRY: Duration = Duration::from_millis(250);
 const SLOW_ENDING: Duration = Duration::from_secs(2);
 
-pub(super) struct Ledger {
+pub(super) struct TaskWriter {
     caller: Caller,
+    permit: Permit,
     /// The task as it was last read or written.
     task: Task,
-    live: Arc<Live>,
+    run: Arc<RunHandle>,
     watch: Watch,
     share: Option<Share>,
-    stay: metrics::Stay,
+    stage: metrics::StageTimer,
     /// An answer that someone else wrote, and that the agent has yet to be given.
     decision: Option<Decision>,
 }
 
-impl Ledger {
-    pub(super) fn open(launch: Launch, task: Task) -> Self {
-        let Launch { caller, share, watch, sure_until } = launch;
-        let live =
+impl TaskWriter {
+    pub(super) fn open(launch: Launch, permit: Permit, task: Task) -> Self {
+        let Launch { caller, share, watch, sure_until, .. } = launch;
+        let run =
             caller.shared.runs.register(&task, caller.shared.settings.max_reply_bytes, sure_until);
-        let stay = metrics::Stay::of(&task);
-        Self { caller, task, live, watch, share: Some(share), stay, decision: None }
+        let stage = metrics::StageTimer::of(&task);
+        Self { caller, permit, task, run, watch, share: Some(share), stage, decision: None }
     }
 
     pub(super) fn task(&self) -> &Task {
         &self.task
     }
 
-    pub(super) fn live(&self) -> &Arc<Live> {
-        &self.live
+    pub(super) fn handle(&self) -> &Arc<RunHandle> {
+        &self.run
     }
 
     pub(super) fn take_decision(&mut self) -> Option<Decision> {
@@ -56,8 +58,8 @@ impl Ledger {
 
     /// Takes in what others have written. If the store is away, a later hint tries again.
     pub(super) async fn refresh(&mut self) -> Result<(), Halt> {
-        match self.caller.reached(self.task.id, self.task.log_end).await {
-            Ok(stored) => self.adopt(stored),
+        match self.caller.fetch(Action::Read, self.task.id, self.task.log_end).await {
+            Ok((_, stored)) => self.adopt(stored),
             Err(Error::TaskNotFound) => Err(Halt::Overtaken),
             Err(_) => Ok(()),
         }
@@ -66,11 +68,11 @@ impl Ledger {
     /// Writes the ending, if it is this run's to write, and lets go of the task.
     pub(super) async fn close(mut self, halt: Halt) {
         if let Halt::Settle(state) = halt {
-            let live = self.live.clone();
+            let run = self.run.clone();
             let mut writing = pin!(self.write(Some(state)));
             // If this is overtaken or slow, readers turn to the store, and learn how it stands.
             if timeout(SLOW_ENDING, &mut writing).await.is_err() {
-                live.journal.send_modify(Journal::close);
+                run.journal.send_modify(Journal::close);
                 let _ = writing.await;
             }
         }
@@ -100,13 +102,15 @@ impl Ledger {
     }
 
     fn next_write(&self, state: Option<State>) -> Option<Write> {
-        let journal = self.live.journal.borrow();
+        let journal = self.run.journal.borrow();
         let unstored = journal.after(self.task.log_end).into_iter().flatten();
         let events: Vec<_> = unstored.map(|(_, event)| event).collect();
         let write = match state {
-            Some(state) => self.caller.entering(self.task.clone(), events, state),
+            Some(state) => {
+                self.caller.shared.entering(&self.permit, self.task.clone(), events, state)
+            }
             None if events.is_empty() => return None,
-            None => Write::new(&self.caller.scope, self.task.clone(), events, Timer::Keep),
+            None => Write::new(&self.permit, self.task.clone(), events, Timer::Keep),
         };
         Some(write.guarded(Guard::Leased))
     }
@@ -118,9 +122,7 @@ impl Ledger {
         loop {
             match call().await {
                 Ok(value) => return Ok(value),
-                Err(StoreError::Unavailable(_))
-                    if Instant::now() < self.live.lease().sure_until =>
-                {
+                Err(StoreError::Unavailable(_)) if Instant::now() < self.run.lease().sure_until => {
                     sleep(RETRY).await;
                 }
                 Err(error) => {
@@ -138,9 +140,9 @@ impl Ledger {
             tracing::debug!(state = write.task.status.state.stage().as_str(), "status stored");
             // A caller who hears of the ending may send again at once, and must find room.
             self.share
-                .take_if(|_| self.live.stopped.is_raised() && write.task.status.state.is_settled());
+                .take_if(|_| self.run.stopped.is_raised() && write.task.status.state.is_settled());
         }
-        self.live.journal.send_modify(|journal| status.into_iter().for_each(|s| journal.push(s)));
+        self.run.journal.send_modify(|journal| status.into_iter().for_each(|s| journal.push(s)));
         self.caller.tell(&write, Some(&self.watch)).await;
         self.advance(write.task);
     }
@@ -158,27 +160,27 @@ impl Ledger {
             if let Event::Decision(decision) = &event {
                 self.decision = Some(decision.clone());
             }
-            self.live.journal.send_modify(|journal| journal.push(event));
+            self.run.journal.send_modify(|journal| journal.push(event));
         }
         if stored.task.cancel_wanted {
-            self.live.stop(State::Canceled);
+            self.run.stop(State::Canceled);
         }
         self.advance(stored.task);
         Ok(())
     }
 
     fn advance(&mut self, task: Task) {
-        self.live.update_lease(|lease| lease.revision = task.revision);
-        self.stay.follow(&task);
+        self.run.update_lease(|lease| lease.revision = task.revision);
+        self.stage.follow(&task);
         self.task = task;
     }
 }
 
 /// Even a run that panics or is dropped stops renewing its lease and frees its readers.
-impl Drop for Ledger {
+impl Drop for TaskWriter {
     fn drop(&mut self) {
-        self.caller.shared.runs.deregister(&self.live);
-        self.live.journal.send_modify(Journal::close);
+        self.caller.shared.runs.deregister(&self.run);
+        self.run.journal.send_modify(Journal::close);
     }
 }
 

@@ -1,0 +1,30 @@
+//! The door and its settings.
+
+use partywall_core::{quota::Quota, sessions::Sessions};
+use partywall_http::Entrance;
+
+/// The door, being set up.
+#[must_use]
+pub struct ConsoleDoor {
+    pub(crate) sessions: Sessions,
+    pub(crate) entrance: Entrance,
+    pub(crate) connections: Quota,
+    pub(crate) max_body_bytes: usize,
+}
+
+impl ConsoleDoor {
+    /// A console for every agent of `sessions`.
+    pub fn new(sessions: Sessions, entrance: Entrance) -> Self {
+        Self { sessions, entrance, connections: Quota::connections(256), max_body_bytes: 8 << 20 }
+    }
+
+    /// Counts each request and stream against this quota, which other doors may share.
+    pub fn connections(self, connections: Quota) -> Self {
+        Self { connections, ..self }
+    }
+
+    /// The largest request. Default: 8 MiB.
+    pub fn max_body_bytes(self, max_body_bytes: usize) -> Self {
+        Self { max_body_bytes, ..self }
+    }
+}

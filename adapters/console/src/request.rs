@@ -1,0 +1,31 @@
+//! A call that has been let in.
+
+use axum::{body::Bytes, http::StatusCode};
+use partywall_core::{
+    identity::Scope,
+    json,
+    quota::Share,
+    sessions::{Caller, Sessions},
+};
+use partywall_http::Denial;
+use serde::de::DeserializeOwned;
+
+pub(crate) struct Admitted {
+    pub(crate) sessions: Sessions,
+    pub(crate) scope: Scope,
+    pub(crate) body: Bytes,
+    /// Held for as long as the answer takes.
+    pub(crate) share: Share,
+}
+
+impl Admitted {
+    pub(crate) fn params<T: DeserializeOwned>(&self) -> Result<T, Denial> {
+        let invalid = |why| Denial::new(StatusCode::BAD_REQUEST, format!("Invalid body: {why}."));
+        json::screen(&self.body).map_err(|unfit| invalid(unfit.to_string()))?;
+        serde_json::from_slice(&self.body).map_err(|error| invalid(error.to_string()))
+    }
+
+    pub(crate) fn caller(&self, agent: &str) -> Result<Caller, Denial> {
+        self.sessions.caller(&self.scope, agent).ok_or_else(Denial::unknown_agent)
+    }
+}

@@ -1,0 +1,118 @@
+//! Asking for an approval, and answering one.
+
+use uuid::Uuid;
+
+use crate::{
+    access::{Action, Relation, Verdict, decide},
+    ambient::Timestamp,
+    principal::Principal,
+    task::{Approval, ApprovalRequest, Decision, Failure, FailureCode, Task},
+};
+
+/// How a turn goes on once its approval is answered.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Answered {
+    /// No process waits for it, so whoever took the answer runs the turn again.
+    Resume(Box<Approval>),
+    /// The process that waits finds the answer in the store.
+    Wake,
+}
+
+/// The approval that a turn in `owner`'s session is to wait for.
+pub(crate) fn ask(
+    id: Uuid,
+    request: ApprovalRequest,
+    owner: &Principal,
+    parked: bool,
+    now: Timestamp,
+) -> Approval {
+    let ApprovalRequest { call, mut choices, timeout } = request;
+    let always = decide(Relation::between(&owner.person(), owner, &[]), Action::GrantAlways);
+    choices.retain(|choice| always == Verdict::Allow || !(choice.approves && choice.always));
+    Approval { id, call, choices, expires_at: now.plus(timeout), parked }
+}
+
+/// Whether `decision` settles what the task waits for. `may_answer` is the access table's word.
+pub(crate) fn answer(
+    task: &Task,
+    decision: Option<&Decision>,
+    may_answer: bool,
+    now: Timestamp,
+) -> Result<Answered, Failure> {
+    let waiting =
+        task.approval().filter(|approval| approval.expires_at > now).ok_or_else(not_pending)?;
+    let unanswered =
+        || Failure::new(FailureCode::ApprovalPending, "An approval is waiting. Answer it first.");
+    let decision = decision.ok_or_else(unanswered)?;
+    if !may_answer {
+        return Err(direct_only());
+    }
+    let is_offered = |id: &String| {
+        waiting.choices.iter().any(|c| c.id == *id && c.approves == decision.approved)
+    };
+    if !(decision.approval == waiting.id.to_string() && decision.choice.iter().all(is_offered)) {
+        return Err(not_pending());
+    }
+    Ok(if waiting.parked { Answered::Resume(waiting.clone().into()) } else { Answered::Wake })
+}
+
+pub(super) fn direct_only() -> Failure {
+    Failure::new(FailureCode::ApprovalDirectOnly, "Only the person herself may answer an approval.")
+}
+
+pub(super) fn not_pending() -> Failure {
+    Failure::new(FailureCode::ApprovalNotPending, "No such approval is waiting.")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{
+        conversation::{Session, SessionKey},
+        output::ToolCall,
+        principal::Name,
+        task::{Choice, State, Status, TaskId},
+    };
+
+    fn actor() -> Principal {
+        Principal::local().with_actor("concierge".parse::<Name>().unwrap())
+    }
+
+    fn verdict(
+        owner: &Principal,
+        approved: bool,
+        choice: &str,
+        micros: i64,
+    ) -> Result<Answered, FailureCode> {
+        let (id, asked_at) = (Uuid::from_u128(7), Timestamp::from_micros(0));
+        let mut request = ApprovalRequest::new(ToolCall::new("1", "rm"), Duration::from_micros(5));
+        request.choices = vec![
+            Choice::new("once", "Once", true),
+            Choice { always: true, ..Choice::new("always", "Always", true) },
+            Choice { always: true, ..Choice::new("never", "Never", false) },
+        ];
+        let state = State::AwaitingApproval(ask(id, request, owner, false, asked_at).into());
+        let session = Session::new(SessionKey(id), "c".into(), owner.clone(), "a".into(), asked_at);
+        let task = Task::new(TaskId(id), owner.clone(), &session, Status::new(state, asked_at));
+        let decision = Decision { choice: Some(choice.into()), ..Decision::new(id, approved) };
+        answer(&task, Some(&decision), true, Timestamp::from_micros(micros))
+            .map_err(|failure| failure.code)
+    }
+
+    #[test]
+    fn a_standing_grant_is_for_the_persons_own_session() {
+        assert_eq!(verdict(&Principal::local(), true, "always", 0), Ok(Answered::Wake));
+        assert_eq!(verdict(&actor(), true, "always", 0), Err(FailureCode::ApprovalNotPending));
+        assert_eq!(verdict(&actor(), true, "once", 0), Ok(Answered::Wake));
+        assert_eq!(verdict(&actor(), false, "never", 0), Ok(Answered::Wake));
+    }
+
+    #[test]
+    fn an_answer_must_agree_with_its_choice_and_come_in_time() {
+        assert_eq!(verdict(&actor(), false, "once", 0), Err(FailureCode::ApprovalNotPending));
+        assert_eq!(verdict(&actor(), true, "once", 4), Ok(Answered::Wake));
+        assert_eq!(verdict(&actor(), true, "once", 5), Err(FailureCode::ApprovalNotPending));
+    }
+}
