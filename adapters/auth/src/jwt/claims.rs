@@ -1,4 +1,5 @@
-//! From a verified token's claims to a principal. These rules are plain functions.
+//! From a verified token's claims to a principal. These rules are plain functions: those of
+//! `jsonwebtoken` read the clock themselves, and take a list for `iss`.
 
 use std::time::Duration;
 
@@ -61,7 +62,7 @@ impl ClaimRules {
     }
 
     /// Who is calling and for how much longer, `now` after the epoch.
-    pub(super) fn judge(
+    pub(super) fn check(
         &self,
         claims: &Value,
         now: Duration,
@@ -135,8 +136,8 @@ fn find<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
     claims.get(name).or_else(|| name.match_indices('.').find_map(below))
 }
 
-fn name(claim: Option<&Value>, complaint: &'static str) -> Result<Name, AuthError> {
-    claim.and_then(|claim| claim.as_str()?.parse().ok()).ok_or(AuthError::Invalid(complaint))
+fn name(claim: Option<&Value>, reason: &'static str) -> Result<Name, AuthError> {
+    claim.and_then(|claim| claim.as_str()?.parse().ok()).ok_or(AuthError::Invalid(reason))
 }
 
 #[cfg(test)]
@@ -150,23 +151,23 @@ mod tests {
     }
 
     /// The principal, as `tenant/subject/actor`, and its seconds left at the time 1000.
-    fn judged(rules: &ClaimRules, changes: Value) -> Option<(String, u64)> {
+    fn checked(rules: &ClaimRules, changes: Value) -> Option<(String, u64)> {
         let mut claims = json!({"iss": "issuer", "aud": "us", "sub": "alice", "exp": 1000});
         claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        let (principal, left) = rules.judge(&claims, Duration::from_secs(1000)).ok()?;
+        let (principal, left) = rules.check(&claims, Duration::from_secs(1000)).ok()?;
         Some((principal.key().replace('\u{1f}', "/"), left.as_secs()))
     }
 
     fn check<const N: usize>(rules: ClaimRules, cases: [(Value, Option<&str>); N]) {
         for (changes, expected) in cases {
-            let who = judged(&rules, changes.clone()).map(|(who, _)| who);
+            let who = checked(&rules, changes.clone()).map(|(who, _)| who);
             assert_eq!(who.as_deref(), expected, "{changes}");
         }
     }
 
     #[test]
     fn times_get_a_minute_of_leeway() {
-        let left = |changes| judged(&rules(), changes).map(|(_, left)| left);
+        let left = |changes| checked(&rules(), changes).map(|(_, left)| left);
         assert_eq!(left(json!({"exp": 941})), Some(1));
         assert_eq!(left(json!({"exp": 1000.5, "nbf": 1060})), Some(60));
         assert_eq!(left(json!({"exp": 1e300})), Some(u64::MAX));

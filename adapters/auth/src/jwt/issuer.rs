@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use partywall_core::{BoxError, async_trait};
+use partywall_core::{BoxError, address, async_trait};
 use reqwest::{Client, redirect::Policy};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::{sync::OnceCell, task::spawn_blocking};
-use url::{Host, Url};
+use url::Url;
 
 use super::{InvalidKeys, KeySet, keyring::KeySource};
 
@@ -99,11 +99,7 @@ fn safe_url(text: &str) -> Result<Url, InvalidKeys> {
 }
 
 fn is_loopback(url: &Url) -> bool {
-    url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    })
+    url.host_str().is_some_and(address::is_loopback)
 }
 
 #[cfg(test)]

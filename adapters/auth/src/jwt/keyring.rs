@@ -47,7 +47,7 @@ pub(super) struct Keyring {
     timing: Timing,
     state: watch::Sender<State>,
     /// Dropping it ends the background task.
-    keeper: OnceLock<JoinSet<()>>,
+    refresher: OnceLock<JoinSet<()>>,
 }
 
 #[derive(Default)]
@@ -62,12 +62,12 @@ struct State {
 impl Keyring {
     pub(super) fn new(source: impl KeySource, timing: Timing) -> Self {
         let state = watch::Sender::default();
-        Self { source: Arc::new(source), timing, state, keeper: OnceLock::new() }
+        Self { source: Arc::new(source), timing, state, refresher: OnceLock::new() }
     }
 
     pub(super) fn start(&self) {
-        self.keeper.get_or_init(|| {
-            JoinSet::from_iter([keep(self.source.clone(), self.timing, self.state.clone())])
+        self.refresher.get_or_init(|| {
+            JoinSet::from_iter([refresh(self.source.clone(), self.timing, self.state.clone())])
         });
     }
 
@@ -84,8 +84,8 @@ impl Keyring {
             self.demand();
             self.settled().await;
         }
-        let last_word = || self.usable().filter(|_| !self.state.borrow().is_failing);
-        known().or_else(last_word).ok_or(AuthError::Unavailable)
+        let current = || self.usable().filter(|_| !self.state.borrow().is_failing);
+        known().or_else(current).ok_or(AuthError::Unavailable)
     }
 
     fn usable(&self) -> Option<Arc<KeySet>> {
@@ -110,7 +110,7 @@ impl Keyring {
     }
 }
 
-async fn keep(source: Arc<dyn KeySource>, timing: Timing, state: watch::Sender<State>) {
+async fn refresh(source: Arc<dyn KeySource>, timing: Timing, state: watch::Sender<State>) {
     let mut demands = state.subscribe();
     loop {
         let fetched = source.fetch().await;

@@ -1,87 +1,53 @@
-//! Public keys, each parsed once for every algorithm that it fits.
+//! An issuer's public keys, and which of them fits a token.
 
-use aws_lc_rs::{
-    encoding::AsDer,
-    signature::{self, ParsedPublicKey, RsaPublicKeyComponents, VerificationAlgorithm},
-};
+use aws_lc_rs::signature::{self, ParsedPublicKey};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use jsonwebtoken::{
+    DecodingKey,
+    jwk::{AlgorithmParameters, EllipticCurve, Jwk, KeyOperations, PublicKeyUse},
+};
 use rustls_pki_types::{SubjectPublicKeyInfoDer, pem::PemObject};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::InvalidKeys;
-
-/// A way of signing tokens, under its name in RFC 7518. None uses a shared secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "the names are the standard's")]
-pub enum Algorithm {
-    RS256,
-    RS384,
-    RS512,
-    PS256,
-    PS384,
-    PS512,
-    ES256,
-    ES384,
-    ES512,
-    EdDSA,
-}
-
-/// Each algorithm, with the kind of key that it takes: `RSA`, or a curve.
-const ALGORITHMS: [(Algorithm, &str, &dyn VerificationAlgorithm); 10] = [
-    (Algorithm::RS256, "RSA", &signature::RSA_PKCS1_2048_8192_SHA256),
-    (Algorithm::RS384, "RSA", &signature::RSA_PKCS1_2048_8192_SHA384),
-    (Algorithm::RS512, "RSA", &signature::RSA_PKCS1_2048_8192_SHA512),
-    (Algorithm::PS256, "RSA", &signature::RSA_PSS_2048_8192_SHA256),
-    (Algorithm::PS384, "RSA", &signature::RSA_PSS_2048_8192_SHA384),
-    (Algorithm::PS512, "RSA", &signature::RSA_PSS_2048_8192_SHA512),
-    (Algorithm::ES256, "P-256", &signature::ECDSA_P256_SHA256_FIXED),
-    (Algorithm::ES384, "P-384", &signature::ECDSA_P384_SHA384_FIXED),
-    (Algorithm::ES512, "P-521", &signature::ECDSA_P521_SHA512_FIXED),
-    (Algorithm::EdDSA, "Ed25519", &signature::ED25519),
-];
+use super::Algorithm;
 
 pub(super) struct KeySet(Vec<Key>);
 
 struct Key {
     id: Option<String>,
-    algorithm: Algorithm,
-    public: ParsedPublicKey,
-}
-
-/// A JSON Web Key (RFC 7517).
-#[derive(Deserialize)]
-struct Jwk {
-    kid: Option<String>,
-    alg: Option<Algorithm>,
-    #[serde(rename = "use")]
-    usage: Option<String>,
-    key_ops: Option<Vec<String>>,
-    #[serde(flatten)]
-    material: Material,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "kty", rename_all = "UPPERCASE")]
-enum Material {
-    Rsa { n: String, e: String },
-    Ec { crv: String, x: String, y: String },
-    Okp { crv: String, x: String },
+    /// The one algorithm that it is for, if its issuer says.
+    algorithm: Option<Algorithm>,
+    /// `None` for RSA.
+    curve: Option<EllipticCurve>,
+    public: DecodingKey,
 }
 
 impl KeySet {
-    pub(super) fn from_pem(text: &[u8]) -> Result<Self, InvalidKeys> {
+    /// `jsonwebtoken`'s own reader takes private keys and any curve, which then verify nothing.
+    pub(super) fn from_pem(text: &[u8]) -> Option<Self> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        let der = SubjectPublicKeyInfoDer::from_pem_slice(text);
-        let keys = parse(None, &der.map_err(|_| InvalidKeys::NotPublicKey)?, |_, _| true);
-        if keys.is_empty() { Err(InvalidKeys::NotPublicKey) } else { Ok(Self(keys)) }
+        let der = SubjectPublicKeyInfoDer::from_pem_slice(text).ok()?;
+        let fits = |algorithm| ParsedPublicKey::new(algorithm, &der).is_ok();
+        let (curve, public) = if fits(&signature::RSA_PKCS1_2048_8192_SHA256) {
+            (None, DecodingKey::from_rsa_der(&der))
+        } else if fits(&signature::ED25519) {
+            (Some(EllipticCurve::Ed25519), DecodingKey::from_ed_der(&der))
+        } else {
+            let curves = [
+                (EllipticCurve::P256, &signature::ECDSA_P256_SHA256_FIXED),
+                (EllipticCurve::P384, &signature::ECDSA_P384_SHA384_FIXED),
+                (EllipticCurve::P521, &signature::ECDSA_P521_SHA512_FIXED),
+            ];
+            let (curve, _) = curves.into_iter().find(|(_, algorithm)| fits(*algorithm))?;
+            (Some(curve), DecodingKey::from_ec_der(&der))
+        };
+        Some(Self(vec![Key { id: None, algorithm: None, curve, public }]))
     }
 
     /// Keys for encryption, or of kinds that we do not know, are passed over.
     pub(super) fn from_jwks(keys: &[Value]) -> Self {
-        let readable = keys.iter().filter_map(|key| Jwk::deserialize(key).ok());
-        Self(readable.filter(Jwk::signs).filter_map(|jwk| jwk.keys()).flatten().collect())
+        Self(keys.iter().filter_map(Key::from_jwk).collect())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -93,53 +59,48 @@ impl KeySet {
     }
 
     /// The key that fits, unless there are several.
-    pub(super) fn only(&self, id: Option<&str>, algorithm: Algorithm) -> Option<&ParsedPublicKey> {
-        let fits =
-            |key: &&Key| key.algorithm == algorithm && (id.is_none() || key.id.as_deref() == id);
-        let mut fitting = self.0.iter().filter(fits);
+    pub(super) fn only(&self, id: Option<&str>, algorithm: Algorithm) -> Option<&DecodingKey> {
+        let mut fitting = self.0.iter().filter(|key| {
+            (id.is_none() || key.id.as_deref() == id)
+                && key.algorithm.is_none_or(|only| only == algorithm)
+                && key.curve == algorithm.curve()
+        });
         fitting.next().filter(|_| fitting.next().is_none()).map(|key| &key.public)
     }
 }
 
-impl Jwk {
-    fn signs(&self) -> bool {
-        self.usage.as_ref().is_none_or(|usage| usage == "sig")
-            && self.key_ops.as_ref().is_none_or(|ops| ops.iter().any(|op| op == "verify"))
-    }
-
-    fn keys(&self) -> Option<Vec<Key>> {
-        const UNCOMPRESSED_POINT: u8 = 4;
-        let (kind, encoded) = match &self.material {
-            Material::Rsa { n, e } => {
-                let der = RsaPublicKeyComponents { n: number(n)?, e: number(e)? }.as_der().ok()?;
-                ("RSA", der.as_ref().to_vec())
+impl Key {
+    fn from_jwk(json: &Value) -> Option<Self> {
+        let Jwk { common, algorithm: parameters } = Jwk::deserialize(json).ok()?;
+        // `DecodingKey::from_jwk` takes shared secrets, and no number that is padded.
+        let (curve, public) = match parameters {
+            AlgorithmParameters::RSA(key) => {
+                (None, DecodingKey::from_rsa_raw_components(&number(&key.n)?, &number(&key.e)?))
             }
-            Material::Ec { crv, x, y } => {
-                (crv.as_str(), [vec![UNCOMPRESSED_POINT], bytes(x)?, bytes(y)?].concat())
+            AlgorithmParameters::EllipticCurve(key) => {
+                let public = DecodingKey::from_ec_components(unpadded(&key.x), unpadded(&key.y));
+                (Some(key.curve), public.ok()?)
             }
-            Material::Okp { crv, x } => (crv.as_str(), bytes(x)?),
+            AlgorithmParameters::OctetKeyPair(key) if key.curve == EllipticCurve::Ed25519 => {
+                (Some(key.curve), DecodingKey::from_ed_components(unpadded(&key.x)).ok()?)
+            }
+            _ => return None,
         };
-        Some(parse(self.kid.as_deref(), &encoded, |algorithm, takes| {
-            takes == kind && self.alg.is_none_or(|only| only == algorithm)
-        }))
+        // `Jwk` reads ES512 as an unknown algorithm.
+        let algorithm = Option::deserialize(&json["alg"]).ok()?;
+        let signs = common.public_key_use.is_none_or(|usage| usage == PublicKeyUse::Signature)
+            && common.key_operations.is_none_or(|all| all.contains(&KeyOperations::Verify));
+        signs.then_some(Self { id: common.key_id, algorithm, curve, public })
     }
-}
-
-fn parse(id: Option<&str>, encoded: &[u8], wanted: impl Fn(Algorithm, &str) -> bool) -> Vec<Key> {
-    let wanted = ALGORITHMS.into_iter().filter(|(algorithm, takes, _)| wanted(*algorithm, takes));
-    let parsed = wanted.filter_map(|(algorithm, _, verifier)| {
-        let public = ParsedPublicKey::new(verifier, encoded).ok()?;
-        Some(Key { id: id.map(Into::into), algorithm, public })
-    });
-    parsed.collect()
 }
 
 /// Some issuers pad, though the standard says not to.
-fn bytes(text: &str) -> Option<Vec<u8>> {
-    BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()
+fn unpadded(text: &str) -> &str {
+    text.trim_end_matches('=')
 }
 
 /// Others keep the zero byte with which Java marks a number as positive.
 fn number(text: &str) -> Option<Vec<u8>> {
-    Some(bytes(text)?.into_iter().skip_while(|byte| *byte == 0).collect())
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(unpadded(text)).ok()?;
+    Some(bytes.into_iter().skip_while(|byte| *byte == 0).collect())
 }

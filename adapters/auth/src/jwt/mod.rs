@@ -1,17 +1,22 @@
 //! The policy `jwt`: an identity provider has signed a token that says who is calling.
 
+mod algorithm;
 mod claims;
+mod error;
 mod issuer;
 mod keyring;
 mod keys;
+#[cfg(test)]
+mod tests;
 mod token;
 
 use std::{fmt, sync::Arc, time::SystemTime};
 
+pub use algorithm::Algorithm;
 pub use claims::ClaimRules;
+pub use error::InvalidKeys;
 use issuer::Issuer;
 use keyring::{Keyring, Timing};
-pub use keys::Algorithm;
 use keys::KeySet;
 use partywall_core::{
     async_trait,
@@ -47,22 +52,11 @@ enum Source {
     Fetched(Arc<Keyring>),
 }
 
-/// Keys cannot come from there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum InvalidKeys {
-    /// Anyone on the way could put in keys of their own.
-    #[error("expected an https URL (or http on loopback) with no user")]
-    UnsafeUrl,
-    /// The text is not a public key that any [`Algorithm`] takes.
-    #[error("expected a PEM `PUBLIC KEY`: RSA, P-256, P-384, P-521 or Ed25519")]
-    NotPublicKey,
-}
-
 impl Keys {
     /// The one public key in a PEM file.
     pub fn pem(text: &[u8]) -> Result<Self, InvalidKeys> {
-        Ok(Self(Source::Fixed(Arc::new(KeySet::from_pem(text)?))))
+        let keys = KeySet::from_pem(text).ok_or(InvalidKeys::NotPublicKey)?;
+        Ok(Self(Source::Fixed(Arc::new(keys))))
     }
 
     /// The JSON Web Key Set at a URL, fetched when it is first needed and then kept fresh.
@@ -122,7 +116,7 @@ impl Authenticator for Jwt {
             }
         };
         let now = SystemTime::UNIX_EPOCH.elapsed().map_err(|_| AuthError::Unavailable)?;
-        let (principal, lifetime) = self.rules.judge(&claims, now)?;
+        let (principal, lifetime) = self.rules.check(&claims, now)?;
         Ok(Grant::new(principal).valid_for(lifetime))
     }
 }

@@ -1,4 +1,6 @@
 //! A token's outer form: a compact JSON Web Signature (RFC 7515).
+//!
+//! `jsonwebtoken`'s `Header` cannot name ES512, and fails on an odd key that we mean to ignore.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use partywall_core::identity::AuthError;
@@ -45,10 +47,10 @@ impl<'a> Token<'a> {
 
     /// The claims, if the key of this id signed them.
     pub(super) fn verify(&self, keys: &KeySet, key_id: Option<&str>) -> Result<Value, AuthError> {
-        keys.only(key_id, self.algorithm)
-            .ok_or(AuthError::Invalid("no one key of the issuer fits the token"))?
-            .verify_sig(self.signed.as_bytes(), &self.signature)
-            .map_err(|_| AuthError::Invalid("the signature is wrong"))?;
+        let key = keys.only(key_id, self.algorithm);
+        let key = key.ok_or(AuthError::Invalid("no one key of the issuer fits the token"))?;
+        let verified = self.algorithm.verify(key, self.signed.as_bytes(), &self.signature);
+        verified.ok_or(AuthError::Invalid("the signature is wrong"))?;
         object(self.payload).map(Value::Object)
     }
 }
