@@ -1,6 +1,6 @@
 //! An issuer's public keys, and which of them fits a token.
 
-use aws_lc_rs::signature::{self, ParsedPublicKey};
+use aws_lc_rs::signature::{self, ParsedPublicKey, VerificationAlgorithm};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jsonwebtoken::{
     DecodingKey,
@@ -11,6 +11,18 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Algorithm;
+
+type PemKind =
+    (&'static dyn VerificationAlgorithm, Option<EllipticCurve>, fn(&[u8]) -> DecodingKey);
+
+/// Each kind of key is known by an algorithm that takes it.
+const PEM_KINDS: [PemKind; 5] = [
+    (&signature::RSA_PKCS1_2048_8192_SHA256, None, DecodingKey::from_rsa_der),
+    (&signature::ECDSA_P256_SHA256_FIXED, Some(EllipticCurve::P256), DecodingKey::from_ec_der),
+    (&signature::ECDSA_P384_SHA384_FIXED, Some(EllipticCurve::P384), DecodingKey::from_ec_der),
+    (&signature::ECDSA_P521_SHA512_FIXED, Some(EllipticCurve::P521), DecodingKey::from_ec_der),
+    (&signature::ED25519, Some(EllipticCurve::Ed25519), DecodingKey::from_ed_der),
+];
 
 pub(super) struct KeySet(Vec<Key>);
 
@@ -28,21 +40,9 @@ impl KeySet {
     pub(super) fn from_pem(text: &[u8]) -> Option<Self> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let der = SubjectPublicKeyInfoDer::from_pem_slice(text).ok()?;
-        let fits = |algorithm| ParsedPublicKey::new(algorithm, &der).is_ok();
-        let (curve, public) = if fits(&signature::RSA_PKCS1_2048_8192_SHA256) {
-            (None, DecodingKey::from_rsa_der(&der))
-        } else if fits(&signature::ED25519) {
-            (Some(EllipticCurve::Ed25519), DecodingKey::from_ed_der(&der))
-        } else {
-            let curves = [
-                (EllipticCurve::P256, &signature::ECDSA_P256_SHA256_FIXED),
-                (EllipticCurve::P384, &signature::ECDSA_P384_SHA384_FIXED),
-                (EllipticCurve::P521, &signature::ECDSA_P521_SHA512_FIXED),
-            ];
-            let (curve, _) = curves.into_iter().find(|(_, algorithm)| fits(*algorithm))?;
-            (Some(curve), DecodingKey::from_ec_der(&der))
-        };
-        Some(Self(vec![Key { id: None, algorithm: None, curve, public }]))
+        let fits = |(algorithm, ..): &PemKind| ParsedPublicKey::new(*algorithm, &der).is_ok();
+        let (_, curve, read) = PEM_KINDS.into_iter().find(fits)?;
+        Some(Self(vec![Key { id: None, algorithm: None, curve, public: read(&der) }]))
     }
 
     /// Keys for encryption, or of kinds that we do not know, are passed over.
