@@ -1,11 +1,6 @@
-//! Each door's settings, and the routes of all of them together.
+//! The routes of every door together.
 
-pub(crate) mod a2a;
-pub(crate) mod acp;
-pub(crate) mod console;
-pub(crate) mod hub;
-
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
     Json, Router,
@@ -13,69 +8,86 @@ use axum::{
     http::{HeaderValue, StatusCode},
     routing::get,
 };
-use partywall_core::{quota::Quota, sessions::Sessions};
+use partywall_a2a_http::{A2aDoor, Pusher};
+use partywall_acp_stdio::AcpDoor;
+use partywall_console::ConsoleDoor;
+use partywall_core::{hub::Hub, quota::Quota, sessions::Sessions};
 use partywall_http::{Denial, Entrance};
+use partywall_hub_ws::HubDoor;
 use serde_json::{Value, json};
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 use url::Url;
 
-use crate::config::{Config, Policy};
+use crate::config::{Config, Policy, TraceScope};
 
-/// What the doors of one server share.
-pub(crate) struct Shared {
-    pub(crate) sessions: Sessions,
-    pub(crate) entrance: Entrance,
-    pub(crate) connections: Quota,
+pub(crate) struct Doors {
+    pub(crate) routes: Router,
     pub(crate) public_url: Url,
+    /// Kept so that its connections can be closed.
+    pub(crate) acp: AcpDoor,
 }
 
-impl Shared {
-    pub(crate) fn new(
-        config: &Config,
-        sessions: Sessions,
-        bound: SocketAddr,
-    ) -> anyhow::Result<Self> {
-        let own = own_urls(bound)?;
-        let public_url = config.server.public_url.as_ref().unwrap_or(&own[0]).clone();
-        let origins = own.iter().chain([&public_url]).chain(&config.server.allowed_origins);
-        let mut entrance = origins.fold(
-            Entrance::new(config.auth.gate()).rate(config.limits.rate()),
-            Entrance::allow_origin,
-        );
-        if matches!(config.auth.policy, Policy::None) {
-            entrance = entrance.loopback_only();
-        }
-        Ok(Self {
-            sessions,
-            entrance,
-            connections: Quota::connections(config.limits.connections()),
-            public_url,
-        })
+pub(crate) fn open(
+    config: &Config,
+    bound: SocketAddr,
+    sessions: &Sessions,
+    hub: &Hub,
+    pusher: Arc<Pusher>,
+) -> anyhow::Result<Doors> {
+    let own = own_urls(bound)?;
+    let public_url = config.server.public_url.as_ref().unwrap_or(&own[0]).clone();
+    let entrance = Entrance::new(config.auth.gate()).rate(config.limits.rate());
+    let origins = own.iter().chain([&public_url]).chain(&config.server.allowed_origins);
+    let mut entrance = origins.fold(entrance, Entrance::allow_origin);
+    if matches!(config.auth.policy, Policy::None) {
+        entrance = entrance.loopback_only();
     }
-}
+    let connections = Quota::connections(config.limits.connections());
 
-/// Adds the health routes to the doors', and lets pages of the allowed origins read the answers.
-pub(crate) fn complete(doors: Router, config: &Config, sessions: Sessions) -> Router {
-    let health = Router::new()
+    let a2a = A2aDoor::new(sessions.clone(), entrance.clone(), public_url.clone());
+    let a2a = a2a.settings(a2a_settings(config)).push(pusher).connections(connections.clone());
+    let acp = config.acp.door(sessions.clone()).connections(connections.clone());
+    let hub = HubDoor::new(hub.clone(), entrance.clone()).connections(connections.clone());
+    let mut routes = Router::new()
         .route("/healthz", get(async || Json(json!({ "status": "ok" }))))
         .route("/readyz", get(ready))
-        .with_state(sessions);
-    let router =
-        doors.merge(health).fallback(async || Denial::new(StatusCode::NOT_FOUND, "No such route."));
-    if config.server.allowed_origins.is_empty() {
+        .with_state(sessions.clone())
+        .merge(a2a.into_router())
+        .merge(acp.router(entrance.clone()))
+        .merge(hub.into_router());
+    if config.server.console {
+        let mut console = ConsoleDoor::new(sessions.clone(), entrance).connections(connections);
+        if let Some(bytes) = config.a2a.max_body_bytes {
+            console = console.max_body_bytes(bytes.get());
+        }
+        routes = routes.merge(console.into_router());
+    }
+    let routes = routes.fallback(async || Denial::new(StatusCode::NOT_FOUND, "No such route."));
+    Ok(Doors { routes: with_cors(routes, &config.server.allowed_origins), public_url, acp })
+}
+
+fn a2a_settings(config: &Config) -> partywall_a2a_http::Settings {
+    let mut settings = config.a2a.for_door();
+    settings.default_agent.clone_from(&config.server.default_agent);
+    settings.max_delegation_depth = config.auth.max_delegation_depth.into();
+    settings.continue_traces = config.server.trace_scope != TraceScope::Off;
+    settings
+}
+
+/// Lets pages of the allowed origins read the answers.
+fn with_cors(router: Router, origins: &[Url]) -> Router {
+    if origins.is_empty() {
         return router;
     }
-    let origins = config.server.allowed_origins.iter().map(partywall_http::origin_of);
+    let origins = origins.iter().flat_map(|url| partywall_http::origin_of(url).try_into());
     let cors = CorsLayer::new()
-        .allow_origin(Vec::from_iter(
-            origins.filter_map(|origin| HeaderValue::try_from(origin).ok()),
-        ))
+        .allow_origin(Vec::<HeaderValue>::from_iter(origins))
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request());
     router.layer(cors)
 }
 
-/// Probes come every few seconds, and the store's own chores already log why it is away.
+/// Probes come every few seconds, and the store's own upkeep already logs why it is away.
 async fn ready(State(sessions): State<Sessions>) -> Result<Json<Value>, Denial> {
     let not_ready = |_| Denial::new(StatusCode::SERVICE_UNAVAILABLE, "Not ready.");
     sessions.ready().await.map(|()| Json(json!({ "status": "ready" }))).map_err(not_ready)

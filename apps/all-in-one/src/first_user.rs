@@ -1,16 +1,12 @@
 //! The token of a server that has been given none.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use partywall_auth::TokenDigest;
 use partywall_core::identity::Principal;
 
-use crate::config::data_folder;
+use crate::files::{self, data_folder};
 
 /// She is the local user, so her editor's sessions and the server's are the same ones.
 pub(crate) struct FirstUser {
@@ -26,8 +22,12 @@ impl FirstUser {
     /// Makes her token on the first run, in a file that only its owner can read.
     pub(crate) fn load_or_create() -> anyhow::Result<Self> {
         let token_file = Self::token_file()?;
-        create_if_missing(&token_file)
-            .with_context(|| format!("cannot keep a token in {}", token_file.display()))?;
+        // Of two servers that start together, one makes it and both read it.
+        if !token_file.exists() {
+            fs::create_dir_all(files::folder_of(&token_file))
+                .and_then(|()| files::create_private(&token_file, &(new_token() + "\n")))
+                .with_context(|| format!("cannot keep a token in {}", token_file.display()))?;
+        }
         Self::read(token_file)
     }
 
@@ -51,17 +51,4 @@ impl FirstUser {
 
 pub(crate) fn new_token() -> String {
     format!("pw_{}", hex::encode(rand::random::<[u8; 24]>()))
-}
-
-/// The file appears whole or not at all, so two servers that start together agree on it.
-fn create_if_missing(file: &Path) -> io::Result<()> {
-    let Some(folder) = file.parent().filter(|_| !file.exists()) else { return Ok(()) };
-    fs::create_dir_all(folder)?;
-    let mut private = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(private, "{}", new_token())?;
-    private.as_file().sync_all()?;
-    match private.persist_noclobber(file) {
-        Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
-        _ => Ok(()),
-    }
 }

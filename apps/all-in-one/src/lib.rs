@@ -7,14 +7,18 @@ mod agents;
 mod commands;
 mod config;
 mod doors;
+mod files;
 mod first_user;
 mod listener;
 mod logging;
 mod reload;
 mod running;
+mod services;
+mod setting;
 mod store;
 mod telemetry;
 mod terminal;
+mod token_file;
 
 use std::process::ExitCode;
 

@@ -17,6 +17,7 @@ use hyper_util::{
 };
 use partywall_core::Signal;
 use partywall_http::{Guest, Lobby};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     time::{sleep, timeout},
@@ -37,8 +38,7 @@ const BACKLOG: u32 = 4096;
 
 pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // On Windows this would let another process take the port.
-    socket.set_reuseaddr(cfg!(unix))?;
+    socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
@@ -62,7 +62,7 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, lobby: Lobby, c
                 let _ = stream.set_nodelay(true);
                 let guest = lobby.receive(stream);
                 let ticket = guest.ticket().clone();
-                connections.spawn(ticket.scope(converse(guest, router.clone(), closing.clone())));
+                connections.spawn(ticket.scope(serve_http(guest, router.clone(), closing.clone())));
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -75,7 +75,7 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, lobby: Lobby, c
     let _ = timeout(LAST_ANSWERS, connections.wait()).await;
 }
 
-async fn converse(stream: Guest<TcpStream>, router: Router, closing: Signal) {
+async fn serve_http(stream: Guest<TcpStream>, router: Router, closing: Signal) {
     let asked = Arc::new(std::sync::OnceLock::new());
     let (routes, has_asked) = (TowerToHyperService::new(router), asked.clone());
     let service = service_fn(move |request| {
@@ -119,13 +119,9 @@ fn closing_if_refused(mut response: Response) -> Response {
 
 /// The usual soft limit of 1024 is meant for programs that call `select`.
 fn raise_open_file_limit() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        let limit = getrlimit(Resource::Nofile);
-        let wanted = limit.maximum.unwrap_or(u64::MAX).min(1 << 17);
-        if limit.current.is_some_and(|current| current < wanted) {
-            let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
-        }
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(1 << 17);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
     }
 }

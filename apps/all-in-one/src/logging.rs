@@ -23,11 +23,12 @@ pub(crate) const TRACES_ONLY: &str = "partywall::traces";
 pub(crate) type BoxedLayer = Box<dyn Layer<Registry> + Send + Sync>;
 
 pub(crate) fn start(format: LogFormat) {
-    tracing_subscriber::registry().with(lines(format)).init();
+    start_beside(format, None);
 }
 
-pub(crate) fn start_beside(format: LogFormat, spans: BoxedLayer) {
-    tracing_subscriber::registry().with(vec![lines(format), spans]).init();
+pub(crate) fn start_beside(format: LogFormat, spans: Option<BoxedLayer>) {
+    let layers = Vec::from_iter([lines(format)].into_iter().chain(spans));
+    tracing_subscriber::registry().with(layers).init();
 }
 
 fn lines(format: LogFormat) -> BoxedLayer {

@@ -14,8 +14,10 @@ use partywall_auth::{TokenDigest, Tokens};
 use partywall_core::identity::Principal;
 
 use crate::{
-    config::{self, Config, Flag, Policy},
-    running::Announcement,
+    config::{Config, Policy},
+    files,
+    running::Registration,
+    setting::Flag,
 };
 
 /// Polling sees what a watch on the file would miss: a rename over it, or a swapped link.
@@ -37,7 +39,7 @@ impl Reloader {
     pub(crate) fn of(config: &Config, flags: Vec<Flag>) -> Option<Self> {
         let Policy::Tokens { tokens, listed } = &config.auth.policy else { return None };
         let is_awaited = config.file.is_none();
-        let file = config::path_of(config.file.as_deref()).ok();
+        let file = files::config_path(config.file.as_deref()).ok();
         // A pipe can be read only once, and would then seem to list nobody.
         let file = file.filter(|file| is_awaited || file.is_file())?;
         let fallback = if *listed == 0 { tokens.entries() } else { Vec::new() };
@@ -45,11 +47,11 @@ impl Reloader {
     }
 
     /// Follows the file for as long as the process lives.
-    pub(crate) fn start(self, announcement: Weak<Announcement>) {
-        thread::spawn(move || self.run(&announcement));
+    pub(crate) fn start(self, registration: Weak<Registration>) {
+        thread::spawn(move || self.run(&registration));
     }
 
-    fn run(mut self, announcement: &Weak<Announcement>) {
+    fn run(mut self, registration: &Weak<Registration>) {
         let (mut last_seen, mut last_tried) = (None, self.is_awaited.then_some(None));
         loop {
             let digest = fingerprint(&self.file);
@@ -60,8 +62,8 @@ impl Reloader {
                 if let Err(error) = self.reload() {
                     let cause = format!("{error:#}");
                     tracing::error!(?cause, "the tokens were not reloaded; the old list stays");
-                } else if let Some((announcement, digest)) = announcement.upgrade().zip(digest) {
-                    let _ = announcement.took_up(digest);
+                } else if let Some((registration, digest)) = registration.upgrade().zip(digest) {
+                    let _ = registration.took_up(digest);
                 }
             }
             last_seen = seen;

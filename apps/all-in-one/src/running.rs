@@ -17,7 +17,10 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use url::Url;
 
-use crate::config::{Config, data_folder};
+use crate::{
+    config::Config,
+    files::{canonical, data_folder},
+};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Running {
@@ -31,7 +34,7 @@ pub(crate) struct Running {
 }
 
 /// A server's record, which goes when this is dropped.
-pub(crate) struct Announcement {
+pub(crate) struct Registration {
     running: Running,
     file: NamedTempFile,
 }
@@ -64,8 +67,7 @@ impl Running {
     }
 
     pub(crate) fn is_following(&self, file: &Path) -> bool {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        self.follows.as_deref().is_some_and(|followed| real(followed) == real(file))
+        self.follows.as_deref().is_some_and(|followed| canonical(followed) == canonical(file))
     }
 
     pub(crate) fn has_taken_up(&self, file: TokenDigest) -> bool {
@@ -73,7 +75,7 @@ impl Running {
     }
 }
 
-impl Announcement {
+impl Registration {
     pub(crate) fn new(
         config: &Config,
         mut address: SocketAddr,
@@ -85,7 +87,7 @@ impl Announcement {
         }
         let running = Running {
             url: format!("http://{address}").parse()?,
-            agents: config.profiles().map(|profile| profile.key.clone()).collect(),
+            agents: config.agent_keys().into_iter().map(Into::into).collect(),
             allowed_actors: config.auth.allowed_actors.clone(),
             follows: follows.map(Path::to_owned),
             taken_up: String::new(),
@@ -94,9 +96,9 @@ impl Announcement {
         Running::all();
         let file = tempfile::Builder::new().prefix("server-").tempfile_in(folder()?)?;
         file.as_file().lock()?;
-        let announcement = Self { running, file };
-        announcement.took_up(TokenDigest::of(""))?;
-        Ok(announcement)
+        let registration = Self { running, file };
+        registration.took_up(TokenDigest::of(""))?;
+        Ok(registration)
     }
 
     /// The record keeps its length, so it can be read even while it is being written.

@@ -8,7 +8,10 @@ use partywall_store_memory::MemoryStore;
 use partywall_store_postgres::{NewerSchema, SqlStore};
 use serde::Deserialize;
 
-use crate::config::{Mistake, Node, data_folder};
+use crate::{
+    files::data_folder,
+    setting::{Node, SettingError},
+};
 
 pub(crate) struct Settings {
     pub(crate) location: Location,
@@ -28,7 +31,7 @@ struct Section {
 }
 
 impl Settings {
-    pub(crate) fn read(node: &Node) -> Result<Self, Mistake> {
+    pub(crate) fn read(node: &Node) -> Result<Self, SettingError> {
         let Section { url, lease_ttl_s } = node.read()?;
         let lease_ttl = lease_ttl_s.map(|seconds| Duration::from_secs(seconds.get()));
         Ok(Self {
@@ -39,10 +42,10 @@ impl Settings {
 }
 
 impl Location {
-    fn read(node: &Node, url: Option<&str>) -> Result<Self, Mistake> {
+    fn read(node: &Node, url: Option<&str>) -> Result<Self, SettingError> {
         let Some(url) = url else {
             return Ok(Self::Sqlite(
-                data_folder().map_err(|e| node.mistake(e))?.join("partywall.db"),
+                data_folder().map_err(|e| node.error(e))?.join("partywall.db"),
             ));
         };
         match url.split_once("://") {
@@ -51,12 +54,10 @@ impl Location {
             Some(("postgres" | "postgresql", _)) => {
                 match partywall_store_postgres::check_url(url) {
                     Ok(()) => Ok(Self::Postgres(url.to_owned())),
-                    Err(error) => Err(node.mistake(anyhow::Error::from(error).root_cause())),
+                    Err(error) => Err(node.error(anyhow::Error::from(error).root_cause())),
                 }
             }
-            _ => {
-                Err(node.mistake("expected memory, sqlite://FILE or postgres://USER@HOST/DATABASE"))
-            }
+            _ => Err(node.error("expected memory, sqlite://FILE or postgres://USER@HOST/DATABASE")),
         }
     }
 

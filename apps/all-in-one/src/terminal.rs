@@ -2,23 +2,16 @@
 //! pipe, which may end at one.
 
 use std::{
-    fmt::{self, Display},
+    fmt::Display,
     io::{self, Write},
 };
 
 use serde::Serialize;
 
 /// Whoever was reading the output has gone, as `head` does.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
 pub(crate) struct ClosedPipe;
-
-impl Display for ClosedPipe {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the output was closed")
-    }
-}
-
-impl std::error::Error for ClosedPipe {}
 
 /// Writes what the command was run for, at once.
 pub(crate) fn print(text: &str) -> anyhow::Result<()> {

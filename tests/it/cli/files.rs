@@ -26,12 +26,12 @@ async fn its_paths_start_from_its_own_folder_or_from_home() {
 }
 
 #[tokio::test]
-async fn a_mistake_gets_its_file_its_line_and_its_cause() {
+async fn an_error_gets_its_file_its_line_and_its_cause() {
     for (line, cause) in [
-        ("drain_s\u{a0}= 1", "column 8 has a no-break space"),
-        ("drian_s = 1", "server.drian_s: unknown setting; the nearest is `drain_s`"),
+        ("drain_s\u{a0}= 1", "8: invalid unquoted key"),
+        ("drian_s = 1", " server.drian_s: unknown setting; the nearest is `drain_s`"),
     ] {
         let home = Home::configured(&format!("\u{feff}# Mine\r\n[server]\r\n{line}\r\n"));
-        run(&home, &["check"]).await.ends(1, &format!("partywall.toml:3: {cause}"));
+        run(&home, &["check"]).await.ends(1, &format!("partywall.toml:3:{cause}"));
     }
 }

@@ -27,8 +27,7 @@ async fn adding_and_removing_a_token_leaves_every_other_byte_and_the_mode() {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     for original in [
         text.clone().into_bytes(),
-        text.replace('\n', "\r").into_bytes(),
-        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("{text}# console = false\n").into_bytes(),
         windows.into_bytes(),
         b"auth.tokens = [{ subject = 'bob', token = 'b' }] # all\n".into(),
         b"[auth]\r\ntokens = [\r\n  { subject = 'bob', token = 'b' }, # his\r\n]\r\n".into(),
@@ -58,14 +57,29 @@ async fn adding_and_removing_a_token_leaves_every_other_byte_and_the_mode() {
 }
 
 #[tokio::test]
+async fn a_file_in_utf16_is_written_back_as_utf8() {
+    let (home, text) = (Home::new(), format!("\u{feff}# Café\n{BOB}").replace('\n', "\r\n"));
+    let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    fs::write(home.path("partywall.toml"), utf16).unwrap();
+    new_token(&home, "alice", &[]).await;
+    assert!(saved(&home).starts_with(&text));
+    assert_eq!(subjects(&home).await, ["bob", "alice"]);
+}
+
+#[tokio::test]
 async fn removing_a_handwritten_entry_keeps_its_neighbours_and_the_comments() {
     let carol = "[[auth.tokens]]\nsubject = 'carol'\ntoken_env = 'UNSET'";
     let inline = |who: &[&str]| {
         let entries = who.iter().map(|who| format!("{{ subject = '{who}', token = '{who}' }}"));
-        format!("auth.tokens = [{}]", Vec::from_iter(entries).join(", "))
+        format!("auth.tokens = [{}]\n", Vec::from_iter(entries).join(", "))
     };
     for (before, after) in [
-        (format!("\u{feff}{BOB}# Hers\n{carol}"), format!("\u{feff}# Hers\n{carol}")),
+        (format!("\u{feff}{BOB}# Hers\n{carol}"), format!("\u{feff}# Hers\n{carol}\n")),
+        (format!("# Mine\n{BOB}\n[server]\n\n{carol}\n"), format!("# Mine\n\n[server]\n\n{carol}\n")),
+        (
+            "auth.tokens = [\n  { subject = 'al', token = 'a' }, # Hers\n  { subject = 'bob', token = 'b' },\n]\n".into(),
+            "auth.tokens = [\n  { subject = 'al', token = 'a' }, # Hers\n]\n".into(),
+        ),
         (
             format!("{carol}\n\n  [[auth.tokens]]\n  # Ask\n  token = 'b'\n  subject = 'bob' # x"),
             format!("{carol}\n  # Ask\n"),
@@ -155,6 +169,7 @@ async fn a_file_that_cannot_take_a_token_is_left_as_it_is() {
         ("auth = { policy = 'tokens' }", "write `auth` as an [auth] table"),
         ("auth.tokens = 'b'", "expected a list"),
         ("\n[auth", "partywall.toml:2"),
+        ("[auth]\rpolicy = 'tokens'\r", "partywall.toml:1:8: carriage return"),
     ] {
         let home = Home::configured(text);
         let refused = run(&home, &["token", "new", "--subject", "alice"]).await.ends(1, why);

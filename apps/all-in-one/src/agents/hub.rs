@@ -1,10 +1,6 @@
-//! The bridges: `kind = "hub"`, and `on_hub = true` on any other kind.
+//! `kind = "hub"`: an identity on the hub, served at the other doors.
 
-use std::{
-    num::{NonZeroU64, NonZeroUsize},
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{num::NonZeroU64, sync::OnceLock, time::Duration};
 
 use partywall_core::{
     BoxError,
@@ -15,81 +11,28 @@ use partywall_core::{
 };
 use serde::Deserialize;
 
-use super::{COMMON, Configured};
-use crate::config::{Mistake, Node};
-
-const MAX_ANSWERS: usize = 50;
-
-/// What an agent has to do with the hub.
-pub(crate) enum Bridge {
-    None,
-    /// It is an identity there, served at the other doors.
-    From(Arc<DialledIn>),
-    /// It answers there too.
-    To {
-        max_answers: usize,
-    },
-}
-
 /// The configuration is read before any store is open, so this gets its hub later.
-pub(crate) struct DialledIn {
+#[derive(Deserialize)]
+pub(crate) struct HubIdentity {
     identity: Name,
-    owner: Principal,
+    owner: Owner,
     reply_timeout_s: Option<NonZeroU64>,
+    #[serde(skip)]
     agent: OnceLock<HubAgent>,
 }
 
-impl Bridge {
-    /// Reads the keys that every kind has. `dialled_in` is the agent, if its kind is `hub`.
-    pub(super) fn read(node: &Node, dialled_in: Option<Arc<DialledIn>>) -> Result<Self, Mistake> {
-        #[derive(Deserialize)]
-        struct Keys {
-            #[serde(default)]
-            on_hub: bool,
-            hub_max_answers: Option<NonZeroUsize>,
-        }
-        let Keys { on_hub, hub_max_answers } = node.read_part()?;
-        match (dialled_in, on_hub) {
-            (Some(_), true) => Err(node.at("on_hub").mistake("its identity is on the hub already")),
-            (Some(agent), false) => Ok(Self::From(agent)),
-            (None, true) => {
-                Ok(Self::To { max_answers: hub_max_answers.map_or(MAX_ANSWERS, NonZeroUsize::get) })
-            }
-            (None, false) => Ok(Self::None),
-        }
-    }
+#[derive(Clone, Deserialize)]
+struct Owner {
+    subject: Name,
+    tenant: Option<Name>,
+    actor: Option<Name>,
 }
 
-/// The agents whose kind is `hub`.
-pub(crate) fn dialled_in(agents: &[Configured]) -> impl Iterator<Item = &DialledIn> {
-    agents.iter().filter_map(|agent| match &agent.bridge {
-        Bridge::From(identity) => Some(&**identity),
-        _ => None,
-    })
-}
-
-impl DialledIn {
-    pub(super) fn read(node: &Node) -> Result<Arc<Self>, Mistake> {
-        #[derive(Deserialize)]
-        struct Keys {
-            identity: Name,
-            owner: Owner,
-            reply_timeout_s: Option<NonZeroU64>,
-        }
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Owner {
-            subject: Name,
-            tenant: Option<Name>,
-            actor: Option<Name>,
-        }
-        let Keys { identity, owner, reply_timeout_s } = node.read_beside(COMMON)?;
-        let owner = Principal::new(owner.subject).with_tenant(owner.tenant).with_actor(owner.actor);
-        Ok(Arc::new(Self { identity, owner, reply_timeout_s, agent: OnceLock::new() }))
-    }
-
+impl HubIdentity {
     pub(crate) fn connect(&self, hub: &Hub) {
-        let mut agent = HubAgent::new(hub.clone(), self.identity.clone(), self.owner.clone());
+        let Owner { subject, tenant, actor } = self.owner.clone();
+        let owner = Principal::new(subject).with_tenant(tenant).with_actor(actor);
+        let mut agent = HubAgent::new(hub.clone(), self.identity.clone(), owner);
         if let Some(seconds) = self.reply_timeout_s {
             agent = agent.reply_timeout(Duration::from_secs(seconds.get()));
         }
@@ -102,7 +45,7 @@ impl DialledIn {
 }
 
 #[async_trait]
-impl Agent for DialledIn {
+impl Agent for HubIdentity {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
         self.agent()?.run(turn).await
     }

@@ -1,20 +1,25 @@
-//! `[agents.NAME]`: what all kinds have in common, and which module reads the rest.
+//! `[agents.NAME]`: what all kinds have in common, and which back end takes the rest.
 
-mod a2a;
-mod acp;
 mod hub;
-mod model;
 
-use std::{num::NonZeroU64, sync::Arc, time::Duration};
+use std::{
+    num::{NonZeroU64, NonZeroUsize},
+    sync::Arc,
+    time::Duration,
+};
 
-pub(crate) use hub::{Bridge, dialled_in};
+pub(crate) use hub::HubIdentity;
+use partywall_agent_a2a::A2aAgent;
+use partywall_agent_acp::AcpAgent;
 use partywall_agent_echo::Echo;
 use partywall_agent_model::ModelAgent;
 use partywall_child::Host;
 use partywall_core::agent::{Agent, Profile};
 use serde::Deserialize;
 
-use crate::config::{Mistake, Node};
+use crate::setting::{self, Node};
+
+const HUB_MAX_ANSWERS: usize = 50;
 
 /// The keys that every kind has. A kind reads its own beside them.
 const COMMON: &[&str] = &[
@@ -32,7 +37,10 @@ const COMMON: &[&str] = &[
 pub(crate) struct Configured {
     pub(crate) profile: Profile,
     pub(crate) agent: Arc<dyn Agent>,
-    pub(crate) bridge: Bridge,
+    /// The same agent, if its kind is `hub`.
+    pub(crate) hub_identity: Option<Arc<HubIdentity>>,
+    /// Set if it answers on the hub too.
+    pub(crate) hub_max_answers: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -43,7 +51,13 @@ struct Common {
     description: Option<String>,
     version: Option<String>,
     turn_timeout_s: Option<NonZeroU64>,
+    #[serde(default)]
+    on_hub: bool,
+    hub_max_answers: Option<NonZeroUsize>,
 }
+
+#[derive(Deserialize)]
+struct NoSettings {}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,19 +75,14 @@ pub(crate) fn read(
     agents: &Node,
     host: &Host,
     forward_origin: bool,
-) -> Result<Vec<Configured>, Mistake> {
-    #[derive(Deserialize)]
-    struct AnyTable {}
-    agents.read_part::<AnyTable>()?;
+) -> setting::Result<Vec<Configured>> {
+    agents.read_part::<NoSettings>()?;
     let configured =
         agents.keys_with_flagged().map(|key| read_one(key, &agents.at(key), host, forward_origin));
     let mut configured = configured.collect::<Result<Vec<_>, _>>()?;
     if configured.is_empty() {
-        configured.push(Configured {
-            profile: "echo".into(),
-            agent: Arc::new(Echo::new()),
-            bridge: Bridge::None,
-        });
+        let (profile, agent) = ("echo".into(), Arc::new(Echo::new()));
+        configured.push(Configured { profile, agent, hub_identity: None, hub_max_answers: None });
     }
     Ok(configured)
 }
@@ -83,30 +92,29 @@ fn read_one(
     node: &Node,
     host: &Host,
     forward_origin: bool,
-) -> Result<Configured, Mistake> {
+) -> setting::Result<Configured> {
     let fits_a_url = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     if !(1..=64).contains(&key.len()) || !key.bytes().all(fits_a_url) {
-        return Err(node.mistake("an agent's key is 1 to 64 letters, digits, - and _"));
-    }
-    let is_misspelt = |key: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), "kind") <= 1;
-    if let Some(key) = node.keys().find(is_misspelt).filter(|key| *key != "kind") {
-        return Err(node.at(key).mistake("unknown key; the nearest is `kind`"));
+        return Err(node.error("an agent's key is 1 to 64 letters, digits, - and _"));
     }
     let common: Common = node.read_part()?;
-    let mut dialled_in = None;
+    let own = node.without(COMMON);
+    let invalid = |cause| node.invalid(&cause);
+    let model = || own.read().map(|it: partywall_agent_model::Settings| it.hosted(host, key));
+    let mut hub_identity = None;
     let agent: Arc<dyn Agent> = match common.kind {
-        Kind::A2a => Arc::new(a2a::read(node)?.forward_origin(forward_origin)),
-        Kind::Acp => Arc::new(acp::read(key, node, host)?),
-        Kind::Hub => dialled_in.insert(hub::DialledIn::read(node)?).clone(),
-        Kind::Echo => {
-            #[derive(Deserialize)]
-            struct NothingMore {}
-            node.read_beside::<NothingMore>(COMMON)?;
-            Arc::new(Echo::new())
+        Kind::A2a => {
+            Arc::new(A2aAgent::new(&own.read()?).map_err(invalid)?.forward_origin(forward_origin))
         }
-        Kind::Openai => Arc::new(model::read(ModelAgent::openai, key, node, host)?),
-        Kind::Anthropic => Arc::new(model::read(ModelAgent::anthropic, key, node, host)?),
+        Kind::Acp => Arc::new(AcpAgent::new(host, key, own.read()?).map_err(invalid)?),
+        Kind::Echo => own.read().map(|NoSettings {}| Arc::new(Echo::new()))?,
+        Kind::Hub => hub_identity.insert(Arc::<HubIdentity>::new(own.read()?)).clone(),
+        Kind::Openai => Arc::new(ModelAgent::openai(model()?).map_err(invalid)?),
+        Kind::Anthropic => Arc::new(ModelAgent::anthropic(model()?).map_err(invalid)?),
     };
+    if common.on_hub && hub_identity.is_some() {
+        return Err(node.at("on_hub").error("its identity is on the hub already"));
+    }
 
     let mut profile = Profile::from(key);
     profile.name = common.name.unwrap_or(profile.name);
@@ -116,5 +124,7 @@ fn read_one(
     if let Some(seconds) = common.turn_timeout_s {
         profile.turn_timeout = Duration::from_secs(seconds.get());
     }
-    Ok(Configured { profile, agent, bridge: Bridge::read(node, dialled_in)? })
+    let max_answers = common.hub_max_answers.map_or(HUB_MAX_ANSWERS, NonZeroUsize::get);
+    let hub_max_answers = common.on_hub.then_some(max_answers);
+    Ok(Configured { profile, agent, hub_identity, hub_max_answers })
 }

@@ -1,6 +1,6 @@
 //! `partywall acp`.
 
-use std::{env, pin::pin, process::ExitCode, time::Duration};
+use std::{env, pin::pin, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::Args;
@@ -8,10 +8,13 @@ use partywall_acp_stdio::{Access, BridgeError, bridge};
 use partywall_core::identity::{Credential, Gate, Principal};
 use tokio::io::{stdin, stdout};
 
-use super::{ConfigFile, StoreFlag, serve::prepare_sign_in, stop_requested};
+use super::{
+    flags::{ConfigFile, StoreFlag},
+    signals::stop_requested,
+};
 use crate::{
     config::{Config, LogFormat},
-    logging,
+    logging, services,
     store::Location,
 };
 
@@ -37,12 +40,11 @@ pub(crate) struct Acp {
 }
 
 impl Acp {
-    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
         match &self.connect {
-            Some(url) => connect(url).await?,
-            None => self.serve().await?,
+            Some(url) => connect(url).await,
+            None => self.serve().await,
         }
-        Ok(ExitCode::SUCCESS)
     }
 
     async fn serve(self) -> anyhow::Result<()> {
@@ -51,14 +53,14 @@ impl Acp {
         logging::start(config.server.log_format);
         let stop = stop_requested()?;
         let agent = choose(&config, self.agent)?;
-        super::confine::try_namespaces(&config.host).await?;
+        services::try_namespaces(&config).await?;
         let access = access(&config).await?;
         // An editor's copy of the settings must not delete a shared store's sessions.
         config.sessions.retain_sessions = None;
         // The store opens in the background, so the handshake does not wait for it.
         let store = config.store.open()?;
-        crate::doors::hub::start_for_bridges(&store, &config);
-        let sessions = super::sessions(&config, &store).notifier(config.a2a.pusher()).start();
+        services::start_hub_for_agents(&config, &store);
+        let sessions = services::start_sessions(&config, &store, config.a2a.pusher());
         let door = config.acp.door(sessions.clone());
 
         let drain = sessions.drain(Duration::from_secs(config.server.drain_s));
@@ -82,7 +84,7 @@ impl Acp {
 }
 
 fn choose(config: &Config, asked: Option<String>) -> anyhow::Result<String> {
-    let keys = Vec::from_iter(config.profiles().map(|profile| profile.key.as_str()));
+    let keys = config.agent_keys();
     match (asked.or_else(|| config.server.default_agent.clone()), &keys[..]) {
         (None, [only]) => Ok((*only).to_owned()),
         (None, _) => bail!("choose an agent with --agent: {}", keys.join(", ")),
@@ -95,7 +97,7 @@ fn choose(config: &Config, asked: Option<String>) -> anyhow::Result<String> {
 
 async fn access(config: &Config) -> anyhow::Result<Access> {
     if config.acp.require_auth {
-        prepare_sign_in(config)?;
+        services::prepare_sign_in(config)?;
         return Ok(Access::Token(config.auth.gate()));
     }
     if matches!(config.store, Location::Postgres(_)) {

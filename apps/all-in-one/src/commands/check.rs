@@ -5,9 +5,10 @@ use std::{process::ExitCode, time::Duration};
 use clap::Args;
 use tokio::time::timeout;
 
-use super::ConfigFile;
+use super::flags::ConfigFile;
 use crate::{
     config::Config,
+    services,
     terminal::{one_line, say},
 };
 
@@ -16,7 +17,7 @@ Examples:
   partywall check
   partywall check --config prod.toml --online";
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Args)]
 pub(crate) struct Check {
@@ -30,18 +31,17 @@ pub(crate) struct Check {
 impl Check {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let config = self.config.load(Vec::new())?;
-        let agents =
-            Vec::from_iter(config.profiles().map(|profile| profile.key.as_str())).join(", ");
+        let agents = config.agent_keys().join(", ");
         match &config.file {
             Some(file) => say(format!("{} is valid. Agents: {agents}.", file.display())),
             None => say(format!(
                 "There is no partywall.toml here, so the defaults apply. Agents: {agents}."
             )),
         }
-        super::confine::try_namespaces(&config.host).await?;
+        services::try_namespaces(&config).await?;
         config.host.coverage().iter().for_each(say);
-        if self.online && crate::agents::dialled_in(&config.agents).next().is_some() {
-            crate::doors::hub::start_for_bridges(&config.store.open()?, &config);
+        if self.online && config.hub_identities().next().is_some() {
+            services::start_hub_for_agents(&config, &config.store.open()?);
         }
         let all_work = !self.online || try_back_ends(&config).await;
         Ok(if all_work { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -51,7 +51,7 @@ impl Check {
 async fn try_back_ends(config: &Config) -> bool {
     let mut all_work = true;
     for configured in &config.agents {
-        let outcome = timeout(PATIENCE, configured.agent.check()).await;
+        let outcome = timeout(CHECK_TIMEOUT, configured.agent.check()).await;
         configured.agent.shut_down().await;
         let key = &configured.profile.key;
         match outcome.unwrap_or_else(|_| Err("it did not answer in time".into())) {

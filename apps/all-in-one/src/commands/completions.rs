@@ -1,8 +1,6 @@
 //! `partywall completions`.
 
-use std::process::ExitCode;
-
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
 use crate::terminal::print;
@@ -20,15 +18,13 @@ pub(crate) struct Completions {
 }
 
 impl Completions {
-    pub(super) fn run(self) -> anyhow::Result<ExitCode> {
+    pub(super) fn run(self, all: &clap::Command) -> anyhow::Result<()> {
         // The generator would offer hidden commands too.
-        let all = super::Command::command();
         let offered = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
         let mut offered =
             clap::Command::new("partywall").version(env!("CARGO_PKG_VERSION")).subcommands(offered);
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut offered, "partywall", &mut script);
-        print(&String::from_utf8(script)?)?;
-        Ok(ExitCode::SUCCESS)
+        print(&String::from_utf8(script)?)
     }
 }

@@ -11,7 +11,7 @@ use partywall_core::{
 };
 use tokio::time::timeout;
 
-use super::{ConfigFile, StoreFlag};
+use super::flags::{ConfigFile, StoreFlag};
 use crate::{
     logging,
     store::{Location, Store},

@@ -1,16 +1,11 @@
 //! `partywall init`.
 
-use std::{
-    io::{ErrorKind, Write},
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use clap::Args;
-use tempfile::NamedTempFile;
 
-use crate::{config, terminal::say};
+use crate::{files, terminal::say};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -25,19 +20,14 @@ pub(crate) struct Init {
 }
 
 impl Init {
-    /// The file is private, since people put keys in it, and appears whole or not at all.
-    pub(super) fn run(self) -> anyhow::Result<ExitCode> {
-        let path = config::path_of(self.file.as_deref())?;
-        let written = NamedTempFile::new_in(path.parent().unwrap_or(&path)).and_then(|mut new| {
-            new.write_all(include_bytes!("init.toml"))?;
-            new.persist_noclobber(&path).map_err(|failed| failed.error)
-        });
+    /// The file is private, since people put keys in it.
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let path = files::config_path(self.file.as_deref())?;
         let shown = path.display();
-        if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
-            bail!("{shown} already exists, and was left as it is");
-        }
-        written.with_context(|| format!("cannot write {shown}"))?;
+        let is_new = files::create_private(&path, include_str!("init.toml"));
+        let is_new = is_new.with_context(|| format!("cannot write {shown}"))?;
+        ensure!(is_new, "{shown} already exists, and was left as it is");
         say(format!("Wrote {shown}. Choose an agent in it, then run `partywall serve`."));
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

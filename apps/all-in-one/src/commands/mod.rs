@@ -4,22 +4,17 @@ mod acp;
 mod check;
 mod client;
 mod completions;
-pub(crate) mod confine;
 mod erase;
+mod flags;
 mod init;
 mod serve;
+mod signals;
 mod token;
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::process::{ExitCode, Termination};
 
-use clap::{Args, Parser};
-use partywall_core::sessions::{Builder, Sessions};
+use clap::{CommandFactory, Parser};
 use tokio::runtime;
-
-use crate::{
-    config::{Config, Flag},
-    store::Store,
-};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,6 +55,7 @@ pub(crate) enum Command {
     /// Print a script that completes these commands in a shell
     #[command(after_help = completions::EXAMPLES)]
     Completions(completions::Completions),
+    // The launcher of every child process.
     #[command(hide = true)]
     Confine,
 }
@@ -69,48 +65,23 @@ impl Command {
         match self {
             Self::Serve(serve) => block_on(serve.run()),
             Self::Acp(acp) => block_on(acp.run()),
-            Self::Init(init) => init.run(),
+            Self::Init(init) => init.run().map(Termination::report),
             Self::Check(check) => block_on(check.run()),
             Self::Token(token) => block_on(token.run()),
             Self::Send(send) => block_on(send.run()),
             Self::Tasks(tasks) => block_on(tasks.run()),
             Self::Approve(approve) => block_on(approve.run()),
             Self::Erase(erase) => block_on(erase.run()),
-            Self::Completions(completions) => completions.run(),
-            Self::Confine => Ok(confine::run()),
+            Self::Completions(script) => script.run(&Self::command()).map(Termination::report),
+            // It must run before any runtime or thread is started.
+            Self::Confine => Ok(partywall_child::launch()),
         }
     }
 }
 
-/// Which configuration to use.
-#[derive(Args)]
-struct ConfigFile {
-    /// The configuration [default: partywall.toml, if the working directory has one]
-    #[arg(long = "config", value_name = "FILE")]
-    file: Option<PathBuf>,
-}
-
-impl ConfigFile {
-    fn load(&self, flags: Vec<Flag>) -> anyhow::Result<Config> {
-        Config::load(self.file.as_deref(), flags)
-    }
-}
-
-/// Which store to use, if not the configured one.
-#[derive(Args)]
-struct StoreFlag {
-    /// The store: memory, sqlite://FILE or postgres://USER@HOST/DATABASE
-    #[arg(long = "store", value_name = "URL")]
-    url: Option<String>,
-}
-
-impl StoreFlag {
-    fn flag(&self) -> Flag {
-        ("store.url", "--store", self.url.clone())
-    }
-}
-
-fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+fn block_on(
+    command: impl Future<Output = anyhow::Result<impl Termination>>,
+) -> anyhow::Result<ExitCode> {
     // With one core, handing work between threads would only cost.
     let single = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
     let mut builder = if single {
@@ -122,32 +93,5 @@ fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Resu
     let outcome = runtime.block_on(command);
     // A read of stdin or a name lookup cannot be interrupted, and must not keep the process.
     runtime.shutdown_background();
-    outcome
-}
-
-/// The service as configured, yet to be started.
-fn sessions(config: &Config, store: &Store) -> Builder {
-    let builder = Sessions::builder(store.sessions()).settings(config.sessions.clone());
-    config
-        .agents
-        .iter()
-        .fold(builder, |builder, it| builder.agent(it.profile.clone(), it.agent.clone()))
-}
-
-/// Waits for SIGTERM or Ctrl-C. They are caught from this call on, not from the first poll.
-fn stop_requested() -> io::Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        Ok(async move {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-        })
-    }
-    #[cfg(not(unix))]
-    Ok(async { _ = tokio::signal::ctrl_c().await })
+    outcome.map(Termination::report)
 }

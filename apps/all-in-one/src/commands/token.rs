@@ -3,7 +3,6 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::ExitCode,
     time::Duration,
 };
 
@@ -14,13 +13,14 @@ use partywall_core::identity::{Credential, Gate, Name, Principal};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::ConfigFile;
+use super::flags::ConfigFile;
 use crate::{
-    config::{self, Listed, TokenFile},
+    files,
     first_user::{FirstUser, new_token},
     reload::fingerprint,
     running::Running,
     terminal::{note, print, print_json, print_table},
+    token_file::{Listed, TokenFile},
 };
 
 pub(super) const EXAMPLES: &str = "\
@@ -31,7 +31,7 @@ Examples:
   partywall token remove --subject alice";
 
 /// How long a running server gets to take up a change.
-const PATIENCE: Duration = Duration::from_secs(10);
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Subcommand)]
 pub(crate) enum Token {
@@ -85,25 +85,26 @@ pub(crate) struct Remove {
 }
 
 impl Token {
-    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let servers = Running::all();
         match self {
-            Self::New(new) => new.run().await,
-            Self::List(list) => list.run(),
-            Self::Remove(remove) => remove.run().await,
+            Self::New(new) => new.run(&servers).await,
+            Self::List(list) => list.run(&servers),
+            Self::Remove(remove) => remove.run(&servers).await,
         }
     }
 }
 
 impl New {
-    async fn run(self) -> anyhow::Result<ExitCode> {
+    async fn run(self, servers: &[Running]) -> anyhow::Result<()> {
         let who = Principal::new(self.subject).with_tenant(self.tenant).with_actor(self.actor);
-        let path = choose(&self.config)?;
+        let path = choose(&self.config, servers)?;
         let lock = TokenFile::lock(&path)?;
         let mut file = TokenFile::read(&path)?;
-        check_actor(&who, &file).await?;
+        check_actor(&who, &file, servers).await?;
         // Her token works only while none is listed, unless it is listed too. A file that was
         // named, and that no server here follows, may be meant for another machine.
-        let is_hers = self.config.file.is_none() || followers(&path).next().is_some();
+        let is_hers = self.config.file.is_none() || servers.iter().any(|it| it.is_following(&path));
         let first_user = if is_hers && file.tokens.is_empty() { FirstUser::load()? } else { None };
         if let Some((digest, local)) = first_user.as_ref().map(FirstUser::entry) {
             file.add(digest, &local)?;
@@ -113,22 +114,20 @@ impl New {
         file.add(digest, &who)?;
 
         // A token that nobody has seen is not added.
-        let staged = file.stage()?;
-        print(&format!("{token}\n"))?;
-        staged.commit()?;
+        file.save(|| print(&format!("{token}\n")))?;
         drop(lock);
         let (id, shown) = (Listed::id_of(digest), path.display());
         note(format!("Added token {id} for {} to {shown}. It is shown only once.", named(&who)));
         if first_user.is_some() {
             note("The first user's token is now listed too, as \"local\", so that it still works.");
         }
-        wait_for_servers(&path).await
+        wait_for_servers(&path, servers).await
     }
 }
 
 impl List {
-    fn run(self) -> anyhow::Result<ExitCode> {
-        let file = TokenFile::read(&choose(&self.config)?)?;
+    fn run(self, servers: &[Running]) -> anyhow::Result<()> {
+        let file = TokenFile::read(&choose(&self.config, servers)?)?;
         let tokens = file.tokens.iter().map(|Listed { id, principal: who, .. }| {
             (id.clone(), who.subject(), who.actor(), who.tenant())
         });
@@ -145,17 +144,17 @@ impl List {
             });
             print_table(["ID", "SUBJECT", "ACTOR", "TENANT"], rows)?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 
 impl Remove {
-    async fn run(self) -> anyhow::Result<ExitCode> {
+    async fn run(self, servers: &[Running]) -> anyhow::Result<()> {
         let person = self.subject.map(|subject| Principal::new(subject).with_tenant(self.tenant));
         let is_meant = |token: &Listed| {
             self.id.as_ref() == Some(&token.id) || person == Some(token.principal.person())
         };
-        let path = choose(&self.config)?;
+        let path = choose(&self.config, servers)?;
         let lock = TokenFile::lock(&path)?;
         let mut file = TokenFile::read(&path)?;
         let (mut removed, first_user) = (Vec::new(), FirstUser::load().ok().flatten());
@@ -168,7 +167,7 @@ impl Remove {
         }
         let shown = path.display();
         ensure!(!removed.is_empty(), "{shown} lists no such token: see `partywall token list`");
-        file.stage()?.commit()?;
+        file.save(|| Ok(()))?;
         drop(lock);
         removed.iter().for_each(|token| note(format!("Removed {token} from {shown}.")));
         // Or a server that starts with no token listed would take it again.
@@ -179,15 +178,15 @@ impl Remove {
         if file.tokens.is_empty() {
             note("No token is listed now, and a server that starts so admits the first user.");
         }
-        wait_for_servers(&path).await
+        wait_for_servers(&path, servers).await
     }
 }
 
 /// The file that was named or is here. Failing that, the one that her only server follows, since
 /// a second terminal often opens in another folder.
-fn choose(config: &ConfigFile) -> anyhow::Result<PathBuf> {
-    let path = config::path_of(config.file.as_deref())?;
-    let mut followed = Vec::from_iter(Running::all().into_iter().filter_map(|it| it.follows));
+fn choose(config: &ConfigFile, servers: &[Running]) -> anyhow::Result<PathBuf> {
+    let path = files::config_path(config.file.as_deref())?;
+    let mut followed = Vec::from_iter(servers.iter().filter_map(|it| it.follows.clone()));
     followed.sort();
     followed.dedup();
     if path.exists() || followed.contains(&path) {
@@ -202,18 +201,18 @@ fn choose(config: &ConfigFile) -> anyhow::Result<PathBuf> {
 }
 
 /// Allowing an actor allows it for everyone, so that is never done as a side effect.
-async fn check_actor(who: &Principal, file: &TokenFile) -> anyhow::Result<()> {
+async fn check_actor(who: &Principal, file: &TokenFile, servers: &[Running]) -> anyhow::Result<()> {
     let Some(actor) = who.actor() else { return Ok(()) };
     let admits = async |allowed: &[Name]| {
         let gate = Gate::new(who.clone()).allow_actors(allowed.to_vec());
         gate.admit(Credential::default()).await.is_ok()
     };
     let (mut is_allowed, mut refusing) = (admits(&file.allowed_actors).await, Vec::new());
-    for server in followers(&file.path) {
+    for server in servers.iter().filter(|it| it.is_following(&file.path)) {
         if admits(&server.allowed_actors).await {
             is_allowed = true;
         } else {
-            refusing.push(server.url);
+            refusing.push(&server.url);
         }
     }
     let wanted = file.allowed_actors.iter().chain([actor]).map(Name::as_str);
@@ -231,16 +230,16 @@ async fn check_actor(who: &Principal, file: &TokenFile) -> anyhow::Result<()> {
 }
 
 /// So that the very next command finds the change in force.
-async fn wait_for_servers(path: &Path) -> anyhow::Result<ExitCode> {
-    let deadline = Instant::now() + PATIENCE;
-    if let Some(other) = Running::all().first().filter(|_| followers(path).next().is_none()) {
+async fn wait_for_servers(path: &Path, servers: &[Running]) -> anyhow::Result<()> {
+    let deadline = Instant::now() + RELOAD_TIMEOUT;
+    let is_followed = servers.iter().any(|it| it.is_following(path));
+    if let Some(other) = servers.first().filter(|_| !is_followed) {
         note(format!("The server at {} does not read that file.", other.url));
     }
     loop {
         let current = fingerprint(path).with_context(|| format!("{} is gone", path.display()))?;
-        let Some(behind) = followers(path).find(|server| !server.has_taken_up(current)) else {
-            return Ok(ExitCode::SUCCESS);
-        };
+        let is_behind = |it: &Running| it.is_following(path) && !it.has_taken_up(current);
+        let Some(behind) = Running::all().into_iter().find(is_behind) else { return Ok(()) };
         ensure!(
             Instant::now() < deadline,
             "the file was changed, but the server at {} has not taken it up: its log says why",
@@ -248,10 +247,6 @@ async fn wait_for_servers(path: &Path) -> anyhow::Result<ExitCode> {
         );
         sleep(Duration::from_millis(50)).await;
     }
-}
-
-fn followers(path: &Path) -> impl Iterator<Item = Running> {
-    Running::all().into_iter().filter(move |server| server.is_following(path))
 }
 
 fn named(who: &Principal) -> String {

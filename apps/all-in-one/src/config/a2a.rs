@@ -1,23 +1,19 @@
-//! `[a2a]`, and the door that it sets up.
+//! `[a2a]`.
 
 use std::{num::NonZeroUsize, sync::Arc};
 
-use axum::Router;
-use partywall_a2a_http::{A2aDoor, Pusher};
+use partywall_a2a_http::Pusher;
 use serde::Deserialize;
-
-use super::Shared;
-use crate::config::{Config, TraceScope};
 
 #[derive(Deserialize)]
 pub(crate) struct Settings {
-    pub(crate) task_ttl_s: Option<u64>,
+    pub(super) task_ttl_s: Option<u64>,
     cancel_ended: Option<CancelEnded>,
     public_card: Option<bool>,
     card_for_0_3: Option<bool>,
     deduplicate: Option<bool>,
     max_message_chars: Option<NonZeroUsize>,
-    pub(super) max_body_bytes: Option<NonZeroUsize>,
+    pub(crate) max_body_bytes: Option<NonZeroUsize>,
     #[serde(default)]
     push_allowed_hosts: Vec<Host>,
     forward_origin: Option<ForwardOrigin>,
@@ -57,30 +53,20 @@ impl Settings {
         Arc::new(Pusher::new(self.push_allowed_hosts.iter().map(|host| host.0.clone())))
     }
 
-    pub(crate) fn forwards_origin(&self) -> bool {
+    pub(super) fn forwards_origin(&self) -> bool {
         self.forward_origin != Some(ForwardOrigin::Off)
     }
-}
 
-pub(crate) fn router(config: &Config, shared: &Shared, pusher: Arc<Pusher>) -> Router {
-    let given = &config.a2a;
-    let mut settings = partywall_a2a_http::Settings::default();
-    settings.cancel_ended_is_error = given.cancel_ended == Some(CancelEnded::Error);
-    settings.public_card = given.public_card.unwrap_or(settings.public_card);
-    settings.card_for_0_3 = given.card_for_0_3.unwrap_or(settings.card_for_0_3);
-    settings.deduplicate = given.deduplicate.unwrap_or(settings.deduplicate);
-    settings.max_message_chars =
-        given.max_message_chars.map_or(settings.max_message_chars, NonZeroUsize::get);
-    settings.max_body_bytes =
-        given.max_body_bytes.map_or(settings.max_body_bytes, NonZeroUsize::get);
-    settings.default_agent.clone_from(&config.server.default_agent);
-    settings.max_delegation_depth = config.auth.max_delegation_depth.into();
-    settings.continue_traces = config.server.trace_scope != TraceScope::Off;
-    A2aDoor::new(shared.sessions.clone(), shared.entrance.clone(), shared.public_url.clone())
-        .settings(settings)
-        .push(pusher)
-        .connections(shared.connections.clone())
-        .into_router()
+    pub(crate) fn for_door(&self) -> partywall_a2a_http::Settings {
+        let mut door = partywall_a2a_http::Settings::default();
+        door.cancel_ended_is_error = self.cancel_ended == Some(CancelEnded::Error);
+        door.public_card = self.public_card.unwrap_or(door.public_card);
+        door.card_for_0_3 = self.card_for_0_3.unwrap_or(door.card_for_0_3);
+        door.deduplicate = self.deduplicate.unwrap_or(door.deduplicate);
+        door.max_message_chars = self.max_message_chars.map_or(door.max_message_chars, Into::into);
+        door.max_body_bytes = self.max_body_bytes.map_or(door.max_body_bytes, Into::into);
+        door
+    }
 }
 
 #[cfg(test)]

@@ -6,12 +6,13 @@ use partywall_auth::{ProxyHeaders, TokenDigest, Tokens, jwt::Jwt};
 use partywall_core::identity::{Gate, Name, Principal};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Mistake, Node, Server, jwt};
+use super::jwt;
+use crate::setting::{self, Node};
 
 pub(crate) struct Auth {
     pub(crate) policy: Policy,
     pub(crate) allowed_actors: Vec<Name>,
-    pub(crate) approval_relayers: Vec<Name>,
+    pub(super) approval_relayers: Vec<Name>,
     pub(crate) max_delegation_depth: u8,
 }
 
@@ -38,7 +39,7 @@ struct Section {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum PolicyName {
+enum PolicyName {
     Tokens,
     Jwt,
     Header,
@@ -55,39 +56,38 @@ struct TokenEntry {
     tenant: Option<Name>,
 }
 
-pub(super) enum Secret {
+type Token = (Secret, Principal);
+
+pub(crate) enum Secret {
     Digest(TokenDigest),
     /// The name of the environment variable that holds it.
     Variable(String),
 }
 
 impl Auth {
-    pub(super) fn read(node: &Node, server: &Server) -> Result<Self, Mistake> {
-        let section: Section = node.read_beside(&["jwt"])?;
+    pub(super) fn read(node: &Node) -> setting::Result<Self> {
+        let section: Section = node.without(&["jwt"]).read()?;
         let jwt: jwt::Section = node.at("jwt").read()?;
         let max_delegation_depth = section.max_delegation_depth.unwrap_or(3);
         if !(1..=8).contains(&max_delegation_depth) {
-            return Err(node
-                .at("max_delegation_depth")
-                .mistake("expected a whole number from 1 to 8"));
+            let reason = "expected a whole number from 1 to 8";
+            return Err(node.at("max_delegation_depth").error(reason));
         }
         let policy = match section.policy.unwrap_or(PolicyName::Tokens) {
             PolicyName::Tokens => {
                 let tokens = read_tokens(&node.at("tokens"))?;
                 Policy::Tokens { listed: tokens.len(), tokens: Tokens::new(tokens) }
             }
-            PolicyName::Jwt => jwt.into_policy(&node.at("jwt"), max_delegation_depth)?,
+            PolicyName::Jwt => Policy::Jwt {
+                has_direct_clients: !jwt.direct_clients.is_empty(),
+                jwt: jwt.into_jwt(&node.at("jwt"), max_delegation_depth)?,
+            },
             PolicyName::Header => {
                 let secret =
                     section.proxy_secret.map(|secret| digest(&node.at("proxy_secret"), &secret));
                 Policy::Header { secret: secret.transpose()? }
             }
-            PolicyName::None if server.listen.ip().is_loopback() => Policy::None,
-            PolicyName::None => {
-                let reason =
-                    format!("it lets anyone in, and {} is not a loopback address", server.listen);
-                return Err(node.at("policy").mistake(reason));
-            }
+            PolicyName::None => Policy::None,
         };
         let Section { allowed_actors, approval_relayers, .. } = section;
         Ok(Self { policy, allowed_actors, approval_relayers, max_delegation_depth })
@@ -106,7 +106,17 @@ impl Auth {
     }
 }
 
-fn read_tokens(list: &Node) -> Result<HashMap<TokenDigest, Principal>, Mistake> {
+/// The allowed actors and the listed tokens alone, without looking up any variable that they name.
+pub(crate) fn read_listed(node: &Node) -> setting::Result<(Vec<Name>, Vec<Token>)> {
+    let Section { policy, allowed_actors, .. } = node.read_part()?;
+    if !matches!(policy, None | Some(PolicyName::Tokens)) {
+        return Err(node.at("policy").error("only \"tokens\" uses listed tokens"));
+    }
+    let tokens: Result<_, _> = node.at("tokens").items().iter().map(read_token).collect();
+    Ok((allowed_actors, tokens?))
+}
+
+fn read_tokens(list: &Node) -> setting::Result<HashMap<TokenDigest, Principal>> {
     let mut tokens = HashMap::new();
     for node in list.items() {
         let (secret, principal) = read_token(&node)?;
@@ -115,33 +125,33 @@ fn read_tokens(list: &Node) -> Result<HashMap<TokenDigest, Principal>, Mistake> 
             Secret::Variable(name) => TokenDigest::of(node.at("token_env").variable(&name)?),
         };
         if digest == TokenDigest::of("") {
-            return Err(node.mistake("sha256 is the digest of an empty secret"));
+            return Err(node.error("sha256 is the digest of an empty secret"));
         }
         if tokens.insert(digest, principal).is_some() {
-            return Err(node.mistake("an earlier entry has the same secret"));
+            return Err(node.error("an earlier entry has the same secret"));
         }
     }
     Ok(tokens)
 }
 
-pub(super) fn read_token(node: &Node) -> Result<(Secret, Principal), Mistake> {
+fn read_token(node: &Node) -> setting::Result<Token> {
     let entry: TokenEntry = node.read()?;
     let secret = match (entry.token, entry.token_env, entry.sha256) {
         (Some(token), None, None) => Secret::Digest(digest(&node.at("token"), &token)?),
         (None, Some(name), None) => Secret::Variable(name),
         // Whoever mistakes this key for `token` must not find her token in the log.
         (None, None, Some(hex)) => {
-            Secret::Digest(hex.trim().parse().map_err(|e| node.mistake(format!("sha256: {e}")))?)
+            Secret::Digest(hex.trim().parse().map_err(|e| node.error(format!("sha256: {e}")))?)
         }
-        _ => return Err(node.mistake("give exactly one of token, token_env and sha256")),
+        _ => return Err(node.error("give exactly one of token, token_env and sha256")),
     };
     Ok((secret, Principal::new(entry.subject).with_tenant(entry.tenant).with_actor(entry.actor)))
 }
 
 /// HTTP drops the space around a header's value, so a secret that had any could never match.
-fn digest(node: &Node, secret: &str) -> Result<TokenDigest, Mistake> {
+fn digest(node: &Node, secret: &str) -> setting::Result<TokenDigest> {
     match secret.trim() {
-        "" => Err(node.mistake("the secret is empty")),
+        "" => Err(node.error("the secret is empty")),
         secret => Ok(TokenDigest::of(secret)),
     }
 }

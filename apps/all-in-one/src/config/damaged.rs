@@ -4,7 +4,8 @@ use std::panic::catch_unwind;
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
-use super::{Config, Saved, Sources};
+use super::{Config, Sources};
+use crate::files::decode;
 
 const CASES: usize = 1500;
 
@@ -65,8 +66,8 @@ const ODD_VALUES: &str = "'' '🦀' '[' '~' \"\\u0000\" 0 -1 0x7f 92233720368547
 const ODD_TEXTS: &str = "|\0|\n|\r|\"|'''|\\|[|]]|{|.|=|#|é|\u{a0}|“|\u{feff}";
 
 fn load(bytes: &[u8]) -> Result<(), String> {
-    let sources = Saved::decode(bytes).map(|saved| Sources::of(&saved.plain(), &[]));
-    let config = sources.and_then(|sources| Config::from_sources(&sources));
+    let sources = decode(bytes).map(|text| Sources::of(&text, &[]));
+    let config = sources.and_then(|sources| Config::read(&sources, false));
     config.map(drop).map_err(|error| format!("{error:#}"))
 }
 

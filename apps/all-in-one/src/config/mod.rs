@@ -2,56 +2,58 @@
 //!
 //! Loading opens no store and starts nothing, so `partywall check` is just this.
 
-mod auth;
+mod a2a;
+mod acp;
+pub(crate) mod auth;
 #[cfg(test)]
 mod damaged;
-mod deserializer;
+pub(crate) mod hub;
 mod jwt;
-mod lookalikes;
-mod mistake;
-mod node;
 #[cfg(test)]
 mod reference;
-mod saved;
 mod server;
 mod sessions;
-mod sources;
 #[cfg(test)]
 mod tests;
-mod token_file;
 
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
-use anyhow::Context;
 pub(crate) use auth::{Auth, Policy};
-pub(crate) use mistake::Mistake;
-pub(crate) use node::Node;
 use partywall_child::Host;
-use partywall_core::{agent::Profile, sessions::Settings};
-pub(crate) use saved::Saved;
+use partywall_core::sessions::Settings;
 use serde::Deserialize;
 pub(crate) use server::{DEFAULT_LISTEN, LogFormat, Server, TraceScope, is_plain_http};
-pub(crate) use sessions::Limits;
-use sources::Sources;
-pub(crate) use sources::{Flag, path_of};
-pub(crate) use token_file::{Listed, TokenFile};
+use sessions::Limits;
+pub(crate) use sessions::retention;
 
-use crate::{agents, commands::confine, doors, store};
+use crate::{
+    agents::{self, HubIdentity},
+    files,
+    first_user::FirstUser,
+    setting::{self, Flag, Node, SettingError, Sources},
+    store::{self, Location},
+};
 
 const SECTIONS: &[&str] =
     &["server", "store", "auth", "sessions", "limits", "a2a", "acp", "hub", "agents"];
+
+/// What SQLite adds to a database's name for each of its files.
+const SQLITE_FILES: [&str; 4] = ["", "-journal", "-shm", "-wal"];
 
 pub(crate) struct Config {
     /// The file's absolute path, if there is one.
     pub(crate) file: Option<PathBuf>,
     pub(crate) server: Server,
-    pub(crate) store: store::Location,
+    pub(crate) store: Location,
     pub(crate) auth: Auth,
     pub(crate) sessions: Settings,
     pub(crate) limits: Limits,
-    pub(crate) a2a: doors::a2a::Settings,
-    pub(crate) acp: doors::acp::Settings,
-    pub(crate) hub: doors::hub::Settings,
+    pub(crate) a2a: a2a::Settings,
+    pub(crate) acp: acp::Settings,
+    pub(crate) hub: hub::Settings,
     pub(crate) agents: Vec<agents::Configured>,
     /// What the agents' child processes have in common.
     pub(crate) host: Host,
@@ -59,7 +61,7 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) fn load(file: Option<&Path>, flags: Vec<Flag>) -> anyhow::Result<Self> {
-        Self::from_sources(&Sources::read(file, flags)?)
+        Self::read(&Sources::read(file, flags)?, false)
     }
 
     /// For `partywall acp`, whose children are the local user's own unless it asks for a token.
@@ -67,68 +69,86 @@ impl Config {
         Self::read(&Sources::read(file, flags)?, true)
     }
 
-    fn from_sources(sources: &Sources) -> anyhow::Result<Self> {
-        Self::read(sources, false)
-    }
-
     fn read(sources: &Sources, for_editor: bool) -> anyhow::Result<Self> {
-        sources.with_root(|root| {
+        Node::with_root(sources, |root| {
             #[derive(Deserialize)]
             struct OnlySections {}
-            root.read_beside::<OnlySections>(SECTIONS)?;
+            root.without(SECTIONS).read::<OnlySections>()?;
 
             let server = Server::read(&root.at("server"))?;
-            let auth = Auth::read(&root.at("auth"), &server)?;
-            let store = store::Settings::read(&root.at("store"))?;
+            let auth = Auth::read(&root.at("auth"))?;
+            let store::Settings { location: store, lease_ttl } =
+                store::Settings::read(&root.at("store"))?;
             let limits = root.at("limits").read()?;
-            let a2a: doors::a2a::Settings = root.at("a2a").read()?;
-            let sessions = sessions::read(&root.at("sessions"), &store, &auth, &limits, &a2a)?;
-            let acp = doors::acp::Settings::read(&root.at("acp"), &auth)?;
+            let a2a: a2a::Settings = root.at("a2a").read()?;
+            let acp: acp::Settings = root.at("acp").read()?;
             let hub = root.at("hub").read()?;
-            let host = confine::host(&path_of(sources.file.as_deref())?, &store.location)?;
+
+            let mut sessions = sessions::read(&root.at("sessions"), &limits)?;
+            sessions.task_ttl = a2a.task_ttl_s.map_or(sessions.task_ttl, retention);
+            sessions.lease_ttl = lease_ttl.unwrap_or(sessions.lease_ttl);
+            sessions.approval_relayers.clone_from(&auth.approval_relayers);
+
+            let file = sources.file.clone();
+            let host = host(&files::config_path(file.as_deref())?, &store)?;
             let host = if for_editor && !acp.require_auth { host.for_local_user() } else { host };
             let agents = agents::read(&root.at("agents"), &host, a2a.forwards_origin())?;
-            let file = sources.file.clone();
-            let config = Self {
-                file,
-                server,
-                store: store.location,
-                auth,
-                sessions,
-                limits,
-                a2a,
-                acp,
-                hub,
-                agents,
-                host,
-            };
+            let config =
+                Self { file, server, store, auth, sessions, limits, a2a, acp, hub, agents, host };
             config.check_together(&root)?;
             Ok(config)
         })
     }
 
     /// What is wrong only in the light of another section.
-    fn check_together(&self, root: &Node) -> Result<(), Mistake> {
-        let keys = Vec::from_iter(self.profiles().map(|profile| profile.key.as_str()));
+    fn check_together(&self, root: &Node) -> setting::Result<()> {
+        let (listen, keys) = (self.server.listen, self.agent_keys());
+        if matches!(self.auth.policy, Policy::None) && !listen.ip().is_loopback() {
+            let reason = format!("it lets anyone in, and {listen} is not a loopback address");
+            return Err(root.at("auth").at("policy").error(reason));
+        }
+        if self.acp.require_auth && !self.auth.gate().takes_tokens() {
+            let reason = "auth.policy has no tokens to ask for";
+            return Err(root.at("acp").at("require_auth").error(reason));
+        }
         if let Some(key) = self.server.default_agent.as_deref().filter(|key| !keys.contains(key)) {
-            let unknown = Mistake::unknown("agent", key, &keys);
+            let unknown = SettingError::unknown("agent", key, &keys);
             return Err(root.at("server").at("default_agent").locate(unknown));
         }
         if matches!(self.auth.policy, Policy::Header { secret: None }) && self.host.has_programs() {
             let reason = "it is required, because an agent starts child processes, and they could \
                           dial this server and claim to be anyone";
-            return Err(root.at("auth").at("proxy_secret").mistake(reason));
+            return Err(root.at("auth").at("proxy_secret").error(reason));
         }
         Ok(())
     }
 
-    pub(crate) fn profiles(&self) -> impl Iterator<Item = &Profile> {
-        self.agents.iter().map(|agent| &agent.profile)
+    pub(crate) fn agent_keys(&self) -> Vec<&str> {
+        self.agents.iter().map(|agent| agent.profile.key.as_str()).collect()
+    }
+
+    /// The agents whose kind is `hub`.
+    pub(crate) fn hub_identities(&self) -> impl Iterator<Item = &HubIdentity> {
+        self.agents.iter().filter_map(|agent| agent.hub_identity.as_deref())
     }
 }
 
-/// Where the default store and the first user's token are kept.
-pub(crate) fn data_folder() -> anyhow::Result<PathBuf> {
-    let folder = dirs::data_local_dir().context("there is no home folder to keep data in")?;
-    Ok(folder.join("partywall"))
+/// The host of this process's children, which keeps the configuration, the store and the first
+/// user's token from them. The configuration need not exist yet.
+fn host(config: &Path, store: &Location) -> anyhow::Result<Host> {
+    // On Linux this stays the running program even once an upgrade has replaced its file.
+    let this =
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
+    let mut protected = vec![config.to_owned()];
+    protected.extend(FirstUser::token_file().ok());
+    if let Location::Sqlite(database) = store {
+        // SQLite follows a link before it names the others.
+        protected.extend(SQLITE_FILES.map(|suffix| {
+            let mut name = files::canonical(database).into_os_string();
+            name.push(suffix);
+            name.into()
+        }));
+    }
+    let host = Host::new(this, ["confine"]).relative_to(files::folder_of(config));
+    Ok(protected.into_iter().fold(host, Host::protect))
 }

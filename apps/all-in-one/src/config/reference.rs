@@ -1,8 +1,8 @@
 //! Keeps `docs/configuration.md` true. The deserializer notes every setting that it is asked for.
 
-use std::{cell::RefCell, collections::BTreeSet};
+use std::collections::BTreeSet;
 
-use super::{Config, Policy, sources::Sources};
+use super::{Config, Node, Policy, Sources};
 
 const PAGE: &str = include_str!("../../../../docs/configuration.md");
 
@@ -30,16 +30,6 @@ const SAMPLES: &[&str] = &[
      agents.NAME.owner.subject = 's'",
 ];
 
-thread_local! {
-    static ASKED_FOR: RefCell<BTreeSet<String>> = RefCell::default();
-}
-
-pub(super) fn note(table: &str, fields: &[&str]) {
-    let table = table.replace("[0]", "").replace("PATH", "VARIABLE");
-    ASKED_FOR
-        .with_borrow_mut(|all| all.extend(fields.iter().map(|field| format!("{table}.{field}"))));
-}
-
 /// Each setting on the page, with its default if that is written as a value.
 fn documented() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
     let code = |cell: &'static str| cell.trim().strip_prefix('`')?.strip_suffix('`');
@@ -51,11 +41,14 @@ fn documented() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
 
 /// The settings that these configurations could have.
 fn settings_of(samples: &[&str]) -> BTreeSet<String> {
-    ASKED_FOR.take();
-    for sample in samples {
-        Config::from_sources(&Sources::of(sample, &[])).unwrap();
+    let mut all = BTreeSet::new();
+    for sources in samples.iter().map(|sample| Sources::of(sample, &[])) {
+        Config::read(&sources, false).unwrap();
+        for (table, fields) in sources.asked_for.take() {
+            let table = table.replace("[0]", "").replace("PATH", "VARIABLE");
+            all.extend(fields.iter().map(|field| format!("{table}.{field}")));
+        }
     }
-    let all = ASKED_FOR.take();
     let is_table = |path: &str| all.iter().any(|other| other.starts_with(&format!("{path}.")));
     all.iter().filter(|path| !is_table(path)).cloned().collect()
 }
@@ -63,9 +56,9 @@ fn settings_of(samples: &[&str]) -> BTreeSet<String> {
 /// The values that a configuration comes to, as far as they can be seen without serving.
 fn in_force(text: &str) -> String {
     let sources = Sources::of(text, &[]);
-    let config = Config::from_sources(&sources).unwrap();
+    let config = Config::read(&sources, false).unwrap();
     let Config { server, auth, limits, .. } = &config;
-    let model = sources.with_root(|root| {
+    let model = Node::with_root(&sources, |root| {
         Ok(root.at("agents").at("NAME").read_part::<partywall_agent_model::Settings>()?)
     });
     let jwt = if let Policy::Jwt { jwt, .. } = &auth.policy { Some(jwt) } else { None };
@@ -77,7 +70,7 @@ fn in_force(text: &str) -> String {
             (&auth.allowed_actors, auth.max_delegation_depth, jwt),
             (limits.connections(), limits.anonymous_connections(), limits.rate()),
             (&config.sessions, config.acp.require_auth, server.console),
-            (Vec::from_iter(config.profiles()), model.unwrap()),
+            (Vec::from_iter(config.agents.iter().map(|agent| &agent.profile)), model.unwrap()),
         )
     )
 }

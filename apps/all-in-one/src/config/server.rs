@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Deserializer, de::Error};
 use url::Url;
 
-use super::{Mistake, Node};
+use crate::setting::{self, Node};
 
 pub(crate) const DEFAULT_LISTEN: SocketAddr =
     SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7700);
@@ -64,17 +64,15 @@ impl Default for Server {
 }
 
 impl Server {
-    pub(super) fn read(node: &Node) -> Result<Self, Mistake> {
+    pub(super) fn read(node: &Node) -> setting::Result<Self> {
         let server: Self = node.read()?;
         if !server.public_url.iter().all(is_plain_http) {
-            return Err(node
-                .at("public_url")
-                .mistake("expected an http or https URL with no user or query"));
+            let reason = "expected an http or https URL with no user or query";
+            return Err(node.at("public_url").error(reason));
         }
         if !server.allowed_origins.iter().all(Url::has_host) {
-            return Err(node
-                .at("allowed_origins")
-                .mistake("expected origins such as https://app.example.com"));
+            let reason = "expected origins such as https://app.example.com";
+            return Err(node.at("allowed_origins").error(reason));
         }
         Ok(server)
     }

@@ -1,4 +1,4 @@
-//! `[sessions]` and `[limits]`, and the settings that the core takes from other sections.
+//! `[sessions]` and `[limits]`.
 
 use std::{
     num::{NonZeroU32, NonZeroUsize},
@@ -8,8 +8,7 @@ use std::{
 use partywall_core::{quota::Rate, sessions::Settings};
 use serde::Deserialize;
 
-use super::{Auth, Mistake, Node};
-use crate::{doors::a2a, store};
+use crate::setting::{self, Node};
 
 #[derive(Deserialize)]
 struct Sessions {
@@ -42,24 +41,19 @@ impl Limits {
     }
 }
 
-pub(super) fn read(
-    node: &Node,
-    store: &store::Settings,
-    auth: &Auth,
-    limits: &Limits,
-    a2a: &a2a::Settings,
-) -> Result<Settings, Mistake> {
+pub(super) fn read(node: &Node, limits: &Limits) -> setting::Result<Settings> {
     let Sessions { max_queued, max_reply_bytes, retain_s } = node.read()?;
-    let zero_keeps = |seconds: u64| (seconds > 0).then(|| Duration::from_secs(seconds));
     let mut settings = Settings::default();
     settings.max_queued = max_queued.unwrap_or(settings.max_queued);
     settings.max_reply_bytes = max_reply_bytes.map_or(settings.max_reply_bytes, NonZeroUsize::get);
-    settings.retain_sessions = retain_s.map_or(settings.retain_sessions, zero_keeps);
-    settings.task_ttl = a2a.task_ttl_s.map_or(settings.task_ttl, zero_keeps);
-    settings.lease_ttl = store.lease_ttl.unwrap_or(settings.lease_ttl);
-    settings.approval_relayers.clone_from(&auth.approval_relayers);
+    settings.retain_sessions = retain_s.map_or(settings.retain_sessions, retention);
     if let Some(tasks) = limits.tasks_per_subject {
         settings.max_tasks_per_subject = tasks.get();
     }
     Ok(settings)
+}
+
+/// How long something is kept, where 0 is for ever.
+pub(crate) fn retention(seconds: u64) -> Option<Duration> {
+    (seconds > 0).then(|| Duration::from_secs(seconds))
 }

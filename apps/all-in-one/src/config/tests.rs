@@ -3,11 +3,11 @@ use std::time::Duration;
 use super::*;
 
 fn load(text: &str, env: &[(&str, &str)]) -> Config {
-    Config::from_sources(&Sources::of(text, env)).unwrap()
+    Config::read(&Sources::of(text, env), false).unwrap()
 }
 
-fn complaint(text: &str, env: &[(&str, &str)]) -> String {
-    format!("{:#}", Config::from_sources(&Sources::of(text, env)).err().expect("it was accepted"))
+fn error_of(text: &str, env: &[(&str, &str)]) -> String {
+    format!("{:#}", Config::read(&Sources::of(text, env), false).err().expect("it was accepted"))
 }
 
 #[test]
@@ -33,14 +33,14 @@ fn lists_and_agents_settings_have_variables_too() {
 }
 
 #[test]
-fn a_mistake_names_the_setting_as_it_was_set_and_its_value() {
+fn an_error_names_the_setting_as_it_was_set_and_its_value() {
     let whole = "expected a whole number from 0 up";
     assert_eq!(
-        complaint("", &[("A2A_TASK_TTL_S", "1.5")]),
+        error_of("", &[("A2A_TASK_TTL_S", "1.5")]),
         format!("A2A_TASK_TTL_S=1.5 (a2a.task_ttl_s): {whole}")
     );
     assert_eq!(
-        complaint("\n[a2a]\ntask_ttl_s = -1", &[]),
+        error_of("\n[a2a]\ntask_ttl_s = -1", &[]),
         format!("/etc/agents/partywall.toml:3: a2a.task_ttl_s = -1: {whole}")
     );
     for (text, named) in [
@@ -62,10 +62,7 @@ fn a_mistake_names_the_setting_as_it_was_set_and_its_value() {
             "[server]\ndefault_agent = 'b'",
             "default_agent = 'b': unknown agent; the nearest is `echo`",
         ),
-        (
-            "[agents.a]\nknid = 'echo'",
-            ":2: agents.a.knid = 'echo': unknown key; the nearest is `kind`",
-        ),
+        ("[agents.a]\nknid = 'echo'", ":2: agents.a.knid: unknown setting; the nearest is `kind`"),
         ("[agents.a]\nkind = 'a2a'\nurl = 'nope'", ":3: agents.a.url = 'nope': expected an http"),
         ("[store]\nlease_ttl_s = 0", "store.lease_ttl_s = 0: expected a whole number from 1 up"),
         (
@@ -81,8 +78,8 @@ fn a_mistake_names_the_setting_as_it_was_set_and_its_value() {
             "auth.tokens[0].subject = '': a name is 1 to 256",
         ),
     ] {
-        let complaint = complaint(text, &[]);
-        assert!(complaint.contains(named), "{complaint}");
+        let said = error_of(text, &[]);
+        assert!(said.contains(named), "{said}");
     }
 }
 
@@ -90,7 +87,7 @@ fn a_mistake_names_the_setting_as_it_was_set_and_its_value() {
 fn a_trusted_proxy_needs_a_secret_once_there_are_children() {
     let text =
         "auth.policy = 'header'\nagents.a = { kind = 'acp', command = ['sh'], sandbox = 'none' }";
-    assert!(complaint(text, &[]).starts_with("auth.proxy_secret: it is required"));
+    assert!(error_of(text, &[]).starts_with("auth.proxy_secret: it is required"));
     assert!(load(text, &[("AUTH_PROXY_SECRET", "s")]).host.has_programs());
 }
 
@@ -124,7 +121,7 @@ fn a_bad_network_or_key_entry_is_placed_on_its_line() {
             ":4: agents.a.keys.NEVER_SET: that environment variable",
         ),
     ] {
-        let said = complaint(&format!("{agent}{text}"), &[]);
+        let said = error_of(&format!("{agent}{text}"), &[]);
         assert!(said.contains(named), "{said}");
     }
     load(
@@ -134,7 +131,7 @@ fn a_bad_network_or_key_entry_is_placed_on_its_line() {
 }
 
 #[test]
-fn no_mistake_shows_a_secret() {
+fn no_error_shows_a_secret() {
     for text in [
         "[[auth.tokens]]\nsubject = 'a'\ntoken = 4711",
         "[[auth.tokens]]\nsubject = 'a'\ntoken = x4711",
@@ -150,11 +147,8 @@ fn no_mistake_shows_a_secret() {
         "[store]\nurl = 'mysql://root:4711@db/app'",
         "[store]\nurl = 'postgres://db:port/app?password=4711'",
     ] {
-        let complaint = complaint(text, &[]);
-        assert!(
-            !complaint.contains("4711") && complaint.contains("partywall.toml:"),
-            "{complaint}"
-        );
+        let said = error_of(text, &[]);
+        assert!(!said.contains("4711") && said.contains("partywall.toml:"), "{said}");
     }
 }
 
@@ -177,35 +171,33 @@ fn a_path_in_the_file_starts_from_the_files_folder() {
 
 #[test]
 fn a_file_reads_alike_however_it_was_saved() {
-    let text = "\u{feff}[agents.a]\r\nkind = 'echo'\r\ntitle = 'Café'\r\n";
+    let text = "\u{feff}[agents.a]\r\nkind = 'echo'\r\ntitle = '''Café\r\nOlé'''\r\n";
     let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.as_bytes().to_vec(), utf16] {
+    let big_endian = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for bytes in [text.as_bytes().to_vec(), utf16, big_endian] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
         let config = Config::load(Some(file.path()), Vec::new()).unwrap();
-        assert_eq!(config.agents[0].profile.title.as_deref(), Some("Café"));
+        assert_eq!(config.agents[0].profile.title.as_deref(), Some("Café\nOlé"));
     }
 }
 
 #[test]
-fn a_character_that_only_looks_right_is_named_where_it_is_the_cause() {
-    for (line, named) in [
-        ("kind\u{a0}= 'echo'", "column 5 has a no-break space (U+00A0)"),
-        ("kind =\u{a0}'echo'", "column 7 has a no-break space"),
-        ("kind = 'echo'\u{a0}# why", "column 14 has a no-break space"),
-        ("\u{a0}\u{a0}kind = 'echo'", "column 1 has a no-break space"),
-        ("\u{a0}", "column 1 has a no-break space"),
-        ("title = 'it’s'\u{202f}", "column 15 has a no-break space"),
-        ("kind = \u{3000}'echo'", "column 8 has a typographic space"),
-        ("ki\u{200b}nd = 'echo'", "column 3 has an invisible character (U+200B)"),
-        ("kind = “echo”", "column 8 has a curly quote"),
-        ("kind = 'echo’", "column 13 has a curly quote"),
-        ("[agents.my–bot]", "column 11 has a typographic dash"),
-    ] {
-        let complaint = complaint(&format!("[agents.a]\n{line}\nname = 'n'\nlater = mistake"), &[]);
-        assert!(complaint.contains(&format!("partywall.toml:2: {named}")), "{line}: {complaint}");
+fn a_file_in_another_encoding_is_refused_with_its_line() {
+    let said = files::decode(b"[agents.a]\r\ntitle = 'Caf\xe9'").unwrap_err().to_string();
+    assert_eq!(said, "line 2 is not UTF-8: save the file as UTF-8");
+}
+
+#[test]
+fn a_syntax_error_has_its_line_and_column_and_quotes_nothing() {
+    for (line, column) in
+        [("title\u{a0}= '4711'", 6), ("title = “4711”", 9), ("'é' = 'é' 4711", 11)]
+    {
+        let said = error_of(&format!("[agents.a]\r\n{line}\r\n"), &[]);
+        assert!(said.contains(&format!("partywall.toml:2:{column}: ")), "{said}");
+        assert!(!said.contains("4711"), "{said}");
     }
+    assert!(error_of("[agents.a]\nkind =\u{a0}'echo'", &[]).ends_with("(found U+00A0)"));
     let text = "[agents.a] # “a”\nkind = 'echo'\ntitle = 'a\u{a0}b'";
     assert_eq!(load(text, &[]).agents[0].profile.title.as_deref(), Some("a\u{a0}b"));
-    assert!(!complaint(&format!("{text} oops"), &[]).contains("no-break"));
 }

@@ -3,6 +3,8 @@
 //! The type being read says which settings exist, so each has an environment name without a list
 //! of them anywhere, and a variable's text is parsed as the type that the setting has.
 
+use std::collections::VecDeque;
+
 use serde::{
     de::{
         DeserializeSeed, Deserializer, Error, IntoDeserializer, MapAccess, SeqAccess, Visitor,
@@ -12,13 +14,13 @@ use serde::{
 };
 use toml::de::DeValue;
 
-use super::{Node, mistake::Mistake};
+use super::{Node, Result, SettingError};
 
 /// Parses a flag's or a variable's text. Text that does not parse is handed over as text, for the
 /// visitor to say what it expected.
 macro_rules! parsed {
     ($($method:ident => $visit:ident),+ $(,)?) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
             match self.overridden().and_then(|(_, text)| text.trim().to_ascii_lowercase().parse().ok()) {
                 Some(value) => visitor.$visit(value),
                 None => self.deserialize_any(visitor),
@@ -28,9 +30,9 @@ macro_rules! parsed {
 }
 
 impl<'de> Deserializer<'de> for Node<'_> {
-    type Error = Mistake;
+    type Error = SettingError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if let Some((_, text)) = self.overridden() {
             return visitor.visit_str(text);
         }
@@ -39,17 +41,16 @@ impl<'de> Deserializer<'de> for Node<'_> {
             Some(DeValue::Boolean(flag)) => visitor.visit_bool(*flag),
             Some(DeValue::Datetime(time)) => visitor.visit_string(time.to_string()),
             Some(DeValue::Integer(int)) => visitor.visit_i64(
-                i64::from_str_radix(int.as_str(), int.radix()).map_err(Mistake::custom)?,
+                i64::from_str_radix(int.as_str(), int.radix()).map_err(SettingError::custom)?,
             ),
             Some(DeValue::Float(float)) => {
-                visitor.visit_f64(float.as_str().parse().map_err(Mistake::custom)?)
+                visitor.visit_f64(float.as_str().parse().map_err(SettingError::custom)?)
             }
             Some(DeValue::Array(_)) => visitor.visit_seq(Items(self.items().into_iter())),
             Some(DeValue::Table(_)) | None => {
-                let keys = self
-                    .keys()
-                    .filter(|key| self.others.is_none_or(|others| !others.contains(key)));
-                visitor.visit_map(Entries::new(&self, keys.collect()))
+                let others = self.others.unwrap_or_default();
+                let keys = self.keys().filter(|key| !others.contains(key));
+                visitor.visit_map(Entries(&self, keys.collect()))
             }
         }
     }
@@ -59,34 +60,29 @@ impl<'de> Deserializer<'de> for Node<'_> {
         _: &'static str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value> {
         #[cfg(test)]
-        super::reference::note(&self.path, fields);
+        self.sources.asked_for.borrow_mut().push((self.path.clone(), fields));
         if self.in_file.is_some_and(|value| !value.get_ref().is_table()) {
-            return Err(Mistake::new("expected a table"));
+            return Err(SettingError::new("expected a table"));
         }
         if let Some(known) = self.others.map(|others| [fields, others].concat())
             && let Some(unknown) = self.keys().find(|key| !known.contains(key))
         {
-            // Its value is left out: under a misspelt name, nothing says that it is a secret.
-            let Node { path, in_file, sources, .. } = self.at(unknown);
-            let place = sources.place(in_file.map_or(0, |value| value.span().start));
-            return Err(
-                Mistake::unknown("setting", unknown, &known).at(|| format!("{place}: {path}"))
-            );
+            let error = SettingError::unknown("setting", unknown, &known);
+            return Err(self.at(unknown).locate_key(error));
         }
-        let is_set = |field: &&str| {
-            let node = self.at(field);
-            node.in_file.is_some() || node.overridden().is_some()
-        };
-        visitor.visit_map(Entries::new(&self, fields.iter().copied().filter(is_set).collect()))
+        let set = fields.iter().copied().filter(|field| self.at(field).is_set());
+        let read = visitor.visit_map(Entries(&self, set.collect()));
+        read.map_err(|error| misspelling(&self, fields, &error).unwrap_or(error))
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let Some((name, text)) = self.overridden() else { return self.deserialize_any(visitor) };
         // A flag's list is written as a shell's words, and a variable's with commas.
         if name.starts_with("--") {
-            let words = shlex::split(text).ok_or_else(|| Mistake::new("a quote is not closed"))?;
+            let words =
+                shlex::split(text).ok_or_else(|| SettingError::new("a quote is not closed"))?;
             return visitor.visit_seq(SeqDeserializer::new(words.into_iter()));
         }
         let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
@@ -98,11 +94,11 @@ impl<'de> Deserializer<'de> for Node<'_> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value> {
         visitor.visit_enum(self.read::<String>()?.into_deserializer())
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         visitor.visit_some(self)
     }
 
@@ -110,7 +106,7 @@ impl<'de> Deserializer<'de> for Node<'_> {
         self,
         _: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -130,48 +126,36 @@ impl<'de> Deserializer<'de> for Node<'_> {
     }
 }
 
+/// A table that is read in part may have any key, so a typo shows only as a missing one.
+fn misspelling(table: &Node, keys: &[&'static str], error: &SettingError) -> Option<SettingError> {
+    let missing = keys.iter().find(|key| *error == SettingError::missing_field(key))?;
+    let is_near = |key: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), missing) <= 1;
+    let typo = table.keys().filter(|key| !keys.contains(key)).find(is_near)?;
+    let error = SettingError::new(format!("unknown setting; the nearest is `{missing}`"));
+    Some(table.at(typo).locate_key(error))
+}
+
 struct Items<'a>(std::vec::IntoIter<Node<'a>>);
 
 impl<'de> SeqAccess<'de> for Items<'_> {
-    type Error = Mistake;
+    type Error = SettingError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Mistake> {
-        self.0.next().map(|item| read(seed, &item)).transpose()
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        self.0.next().map(|item| item.read_with(seed)).transpose()
     }
 }
 
-struct Entries<'n, 'a> {
-    table: &'n Node<'a>,
-    keys: std::vec::IntoIter<&'a str>,
-    current: &'a str,
-}
-
-impl<'n, 'a> Entries<'n, 'a> {
-    fn new(table: &'n Node<'a>, keys: Vec<&'a str>) -> Self {
-        Self { table, keys: keys.into_iter(), current: "" }
-    }
-}
+/// A table, and the keys that are still to be read.
+struct Entries<'n, 'a>(&'n Node<'a>, VecDeque<&'a str>);
 
 impl<'de> MapAccess<'de> for Entries<'_, '_> {
-    type Error = Mistake;
+    type Error = SettingError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Mistake> {
-        let Some(key) = self.keys.next() else { return Ok(None) };
-        self.current = key;
-        seed.deserialize(key.into_deserializer()).map(Some)
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        self.1.front().map(|key| seed.deserialize(key.into_deserializer())).transpose()
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mistake> {
-        read(seed, &self.table.at(self.current))
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+        self.0.at(self.1.pop_front().unwrap_or_default()).read_with(seed)
     }
-}
-
-fn read<'de, S: DeserializeSeed<'de>>(seed: S, node: &Node) -> Result<S::Value, Mistake> {
-    seed.deserialize(node.clone()).map_err(|mistake| node.locate(mistake))
 }

@@ -1,17 +1,20 @@
 //! What is wrong with a configuration, in an operator's words.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde::de::{self, Expected, Unexpected};
 
+pub(crate) type Result<T> = std::result::Result<T, SettingError>;
+
 /// A bad setting. It displays as `where: why`.
-#[derive(Debug)]
-pub(crate) struct Mistake {
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{}{reason}", .place.as_ref().map_or(String::new(), |place| format!("{place}: ")))]
+pub(crate) struct SettingError {
     place: Option<String>,
     reason: String,
 }
 
-impl Mistake {
+impl SettingError {
     pub(super) fn new(reason: impl Display) -> Self {
         Self { place: None, reason: reason.to_string() }
     }
@@ -21,7 +24,7 @@ impl Mistake {
         Self { place: self.place.or_else(|| Some(place())), ..self }
     }
 
-    pub(super) fn unknown(what: &str, given: &str, known: &[&str]) -> Self {
+    pub(crate) fn unknown(what: &str, given: &str, known: &[&str]) -> Self {
         let likeness =
             |name: &&&str| strsim::normalized_damerau_levenshtein(&given.to_lowercase(), name);
         match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
@@ -34,7 +37,7 @@ impl Mistake {
     }
 }
 
-impl de::Error for Mistake {
+impl de::Error for SettingError {
     fn custom<T: Display>(reason: T) -> Self {
         Self::new(reason)
     }
@@ -42,22 +45,17 @@ impl de::Error for Mistake {
     /// serde's own message would quote the value, which may be a secret.
     fn invalid_type(_: Unexpected, expected: &dyn Expected) -> Self {
         let expected = expected.to_string();
-        Self::new(match expected.as_str() {
-            "u8" | "u16" | "u32" | "u64" | "usize" => {
-                "expected a whole number from 0 up".to_owned()
-            }
-            "f64" => "expected a number".to_owned(),
-            "a boolean" => "expected true or false".to_owned(),
-            "a sequence" => "expected a list".to_owned(),
-            "a string" => "expected text in quotes".to_owned(),
-            other if other.starts_with("a nonzero") => {
-                "expected a whole number from 1 up".to_owned()
-            }
-            other if other.starts_with("struct") || other == "a map" => {
-                "expected a table".to_owned()
-            }
-            other => format!("expected {other}"),
-        })
+        let expected = match expected.as_str() {
+            "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number from 0 up",
+            "f64" => "a number",
+            "a boolean" => "true or false",
+            "a sequence" => "a list",
+            "a string" => "text in quotes",
+            other if other.starts_with("a nonzero") => "a whole number from 1 up",
+            other if other.starts_with("struct") || other == "a map" => "a table",
+            other => other,
+        };
+        Self::new(format!("expected {expected}"))
     }
 
     fn invalid_value(given: Unexpected, expected: &dyn Expected) -> Self {
@@ -72,14 +70,3 @@ impl de::Error for Mistake {
         Self::new(format!("`{field}` is required"))
     }
 }
-
-impl Display for Mistake {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.place {
-            Some(place) => write!(f, "{place}: {}", self.reason),
-            None => self.reason.fmt(f),
-        }
-    }
-}
-
-impl std::error::Error for Mistake {}

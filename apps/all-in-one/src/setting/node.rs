@@ -2,17 +2,16 @@
 
 use std::{
     fmt::Display,
+    marker::PhantomData,
     path::{Path, PathBuf},
 };
 
 use partywall_core::agent::InvalidSetting;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use toml::{Spanned, de::DeValue};
 
-use super::{
-    mistake::Mistake,
-    sources::{Sources, expand_home},
-};
+use super::{Result, SettingError, Sources};
+use crate::files::expand_home;
 
 /// A value under any of these names is never shown.
 const SECRET_NAMES: [&str; 7] =
@@ -28,8 +27,13 @@ pub(crate) struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn root(sources: &'a Sources, tree: &'a Spanned<DeValue<'a>>) -> Self {
-        Self { sources, path: String::new(), in_file: Some(tree), others: Some(&[]) }
+    /// Parses the file, and hands `read` the root of all settings.
+    pub(crate) fn with_root<T>(
+        sources: &Sources,
+        read: impl FnOnce(Node) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let tree = sources.parse()?;
+        read(Node { sources, path: String::new(), in_file: Some(&tree), others: Some(&[]) })
     }
 
     /// The setting or table under `key`, whether or not it is set.
@@ -49,7 +53,7 @@ impl<'a> Node<'a> {
     }
 
     /// The keys of a table in the file.
-    pub(crate) fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+    pub(super) fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let table = self.in_file.and_then(|table| table.get_ref().as_table());
         table.into_iter().flat_map(|table| table.keys()).map(|key| key.get_ref().as_ref())
     }
@@ -60,47 +64,48 @@ impl<'a> Node<'a> {
         self.keys().chain(flagged.filter(|flagged| self.keys().all(|key| key != *flagged)))
     }
 
+    pub(super) fn is_set(&self) -> bool {
+        self.in_file.is_some() || self.overridden().is_some()
+    }
+
     fn child(&self, path: String, in_file: Option<&'a Spanned<DeValue<'a>>>) -> Self {
         Self { sources: self.sources, path, in_file, others: Some(&[]) }
     }
 
     /// Reads it as `T`. A key that `T` does not have is an error.
-    pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
-        T::deserialize(self.clone()).map_err(|mistake| self.locate(mistake))
+    pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        self.read_with(PhantomData)
     }
 
-    /// Reads it as `T`, leaving `others` to be read on their own.
-    pub(crate) fn read_beside<T: DeserializeOwned>(
-        &self,
-        others: &'static [&'static str],
-    ) -> Result<T, Mistake> {
-        Self { others: Some(others), ..self.clone() }.read()
+    pub(super) fn read_with<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value> {
+        seed.deserialize(self.clone()).map_err(|error| self.locate(error))
+    }
+
+    /// The table less `others`, which are read on their own.
+    pub(crate) fn without(&self, others: &'static [&'static str]) -> Self {
+        Self { others: Some(others), ..self.clone() }
     }
 
     /// Reads the keys that `T` has, and leaves the rest to be read on their own.
-    pub(crate) fn read_part<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+    pub(crate) fn read_part<T: DeserializeOwned>(&self) -> Result<T> {
         Self { others: None, ..self.clone() }.read()
     }
 
     /// An error that names this setting as it was set, and its value.
-    pub(crate) fn mistake(&self, reason: impl Display) -> Mistake {
-        self.locate(Mistake::new(reason))
+    pub(crate) fn error(&self, reason: impl Display) -> SettingError {
+        self.locate(SettingError::new(reason))
     }
 
-    /// A back end's complaint about a setting in this table, placed where that was set.
-    pub(crate) fn refuse(&self, invalid: &InvalidSetting) -> Mistake {
+    /// A back end's error about a setting in this table, placed where that was set.
+    pub(crate) fn invalid(&self, invalid: &InvalidSetting) -> SettingError {
         let setting = invalid.key().split('.').fold(self.clone(), |node, key| node.at(key));
-        if setting.in_file.is_some() || setting.overridden().is_some() {
-            setting.mistake(invalid.reason())
-        } else {
-            self.mistake(invalid)
-        }
+        if setting.is_set() { setting.error(invalid.reason()) } else { self.error(invalid) }
     }
 
     /// The value of the environment variable that this setting names.
-    pub(crate) fn variable(&self, name: &str) -> Result<&'a str, Mistake> {
+    pub(crate) fn variable(&self, name: &str) -> Result<&'a str> {
         let value = self.sources.variable(name).map(str::trim).filter(|value| !value.is_empty());
-        value.ok_or_else(|| self.mistake("that environment variable is not set"))
+        value.ok_or_else(|| self.error("that environment variable is not set"))
     }
 
     /// A path given by this setting. One in the file starts from the file's folder, since editors
@@ -118,19 +123,28 @@ impl<'a> Node<'a> {
         self.path.contains('.').then(|| self.sources.overriding(&self.path)).flatten()
     }
 
-    pub(super) fn locate(&self, mistake: Mistake) -> Mistake {
+    pub(crate) fn locate(&self, error: SettingError) -> SettingError {
         let path = &self.path;
-        mistake.at(|| match (self.overridden(), self.in_file) {
+        error.at(|| match (self.overridden(), self.in_file) {
             (Some((name, value)), _) => format!("{name}={} ({path})", self.shown(value)),
             (None, Some(value)) => {
                 let place = self.sources.place(value.span().start);
                 match value.get_ref() {
                     DeValue::Table(_) => format!("{place}: {path}"),
-                    _ => format!("{place}: {path} = {}", self.shown(self.sources.quote(value))),
+                    _ => format!(
+                        "{place}: {path} = {}",
+                        self.shown(self.sources.quote(value.span()))
+                    ),
                 }
             }
             (None, None) => path.clone(),
         })
+    }
+
+    /// Leaves the value out: under a misspelt name, nothing says that it is a secret.
+    pub(super) fn locate_key(&self, error: SettingError) -> SettingError {
+        let offset = self.in_file.map_or(0, |value| value.span().start);
+        error.at(|| format!("{}: {}", self.sources.place(offset), self.path))
     }
 
     fn shown(&self, value: &str) -> String {

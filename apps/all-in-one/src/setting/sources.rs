@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    env, fs, io,
+    env,
+    ffi::OsString,
+    fs, io,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -12,68 +15,64 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use super::{Node, Saved, lookalikes};
-
-const DEFAULT_FILE: &str = "partywall.toml";
+use crate::files;
 
 /// A value given on the command line: the setting's path, the flag's name, and the value.
-pub(crate) type Flag = (&'static str, &'static str, Option<String>);
+pub(crate) type Flag = (String, &'static str, Option<String>);
 
+#[derive(Default)]
 pub(crate) struct Sources {
     /// The file's absolute path, if there is one.
-    pub(super) file: Option<PathBuf>,
+    pub(crate) file: Option<PathBuf>,
     text: String,
     flags: Vec<Flag>,
     env: HashMap<String, String>,
+    /// Each table that was read, with the settings that it could have.
+    #[cfg(test)]
+    pub(crate) asked_for: std::cell::RefCell<Vec<(String, &'static [&'static str])>>,
 }
 
 impl Sources {
     /// Reads the named file, or else `partywall.toml` if the working directory has one.
     pub(crate) fn read(file: Option<&Path>, flags: Vec<Flag>) -> anyhow::Result<Self> {
-        let path = path_of(file)?;
-        let (path, text) = match fs::read(&path) {
+        let path = files::config_path(file)?;
+        let in_file = match fs::read(&path) {
             Err(error) if file.is_none() && error.kind() == io::ErrorKind::NotFound => {
-                (None, String::new())
+                Self::default()
             }
             bytes => {
-                let text = bytes.map_err(Into::into).and_then(|bytes| Saved::decode(&bytes));
-                let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-                (Some(path), text.plain())
+                let text = bytes.map_err(Into::into).and_then(|bytes| files::decode(&bytes));
+                Self::of_file(
+                    &path,
+                    &text.with_context(|| format!("cannot read {}", path.display()))?,
+                )
             }
         };
-        Ok(Self::new(path, text, flags))
+        Ok(Self { flags, ..in_file }.with_environment())
     }
 
-    pub(super) fn new(file: Option<PathBuf>, text: String, flags: Vec<Flag>) -> Self {
-        let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    /// A file's text alone. A string of several lines is the same whatever its line endings.
+    pub(crate) fn of_file(path: &Path, text: &str) -> Self {
+        Self { file: Some(path.to_owned()), text: text.replace("\r\n", "\n"), ..Self::default() }
+    }
+
+    pub(crate) fn with_environment(self) -> Self {
+        let lossy = |text: OsString| text.to_string_lossy().into_owned();
         let env = env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
-        Self { file, text, flags, env }
+        Self { env, ..self }
     }
 
-    #[cfg(test)]
-    pub(crate) fn of(text: &str, env: &[(&str, &str)]) -> Self {
-        let env =
-            env.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
-        Self {
-            file: Some("/etc/agents/partywall.toml".into()),
-            text: text.into(),
-            flags: vec![],
-            env,
-        }
-    }
-
-    /// Parses the file, and hands `read` the root of all settings.
-    pub(crate) fn with_root<T>(
-        &self,
-        read: impl FnOnce(Node) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
+    pub(super) fn parse(&self) -> anyhow::Result<Spanned<DeValue<'_>>> {
         // The parser's own report would quote the line, which may hold a token.
         let table = DeTable::parse(&self.text).map_err(|error| {
             let offset = error.span().unwrap_or_default().start;
-            let cause = lookalikes::blame(&self.text, offset);
-            anyhow!("{}: {}", self.place(offset), cause.as_deref().unwrap_or(error.message()))
+            let column = self.quote(0..offset).chars().rev().take_while(|c| *c != '\n').count() + 1;
+            // A pasted no-break space or curly quote is hard to see.
+            let odd = self.quote(offset..self.text.len()).chars().next().filter(|c| !c.is_ascii());
+            let found = odd.map_or(String::new(), |c| format!(" (found U+{:04X})", u32::from(c)));
+            anyhow!("{}:{column}: {}{found}", self.place(offset), error.message())
         })?;
-        read(Node::root(self, &Spanned::new(0..0, DeValue::Table(table.into_inner()))))
+        Ok(Spanned::new(0..0, DeValue::Table(table.into_inner())))
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&str> {
@@ -92,7 +91,7 @@ impl Sources {
     }
 
     /// The key in `table` under which a flag sets something, if one does.
-    pub(super) fn flagged_key(&self, table: &str) -> Option<&'static str> {
+    pub(super) fn flagged_key(&self, table: &str) -> Option<&str> {
         let mut given = self.flags.iter().filter(|(.., value)| value.is_some());
         given.find_map(|(path, ..)| path.strip_prefix(table)?.strip_prefix('.')?.split('.').next())
     }
@@ -100,20 +99,23 @@ impl Sources {
     /// `file:line` of a place in the file.
     pub(super) fn place(&self, offset: usize) -> String {
         let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-        format!("{}:{line}", self.file.as_deref().unwrap_or(DEFAULT_FILE.as_ref()).display())
+        format!(
+            "{}:{line}",
+            self.file.as_deref().unwrap_or(files::DEFAULT_CONFIG.as_ref()).display()
+        )
     }
 
-    pub(super) fn quote(&self, value: &Spanned<DeValue>) -> &str {
-        self.text.get(value.span()).unwrap_or_default()
+    pub(super) fn quote(&self, span: Range<usize>) -> &str {
+        self.text.get(span).unwrap_or_default()
     }
 }
 
-/// The absolute path of the named file, or else of `partywall.toml` in the working directory.
-pub(crate) fn path_of(file: Option<&Path>) -> io::Result<PathBuf> {
-    std::path::absolute(expand_home(file.unwrap_or(DEFAULT_FILE.as_ref())))
-}
-
-pub(super) fn expand_home(path: &Path) -> PathBuf {
-    let below_home = path.strip_prefix("~").ok().zip(env::home_dir());
-    below_home.map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
+#[cfg(test)]
+mod testing {
+    impl super::Sources {
+        pub(crate) fn of(text: &str, env: &[(&str, &str)]) -> Self {
+            let env = env.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+            Self { env, ..Self::of_file("/etc/agents/partywall.toml".as_ref(), text) }
+        }
+    }
 }

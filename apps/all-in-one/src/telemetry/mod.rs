@@ -1,5 +1,6 @@
 //! Logs, metrics and traces. What is off adds no layer, thread or socket.
 
+mod labels;
 mod prometheus;
 mod traces;
 
@@ -17,10 +18,7 @@ impl Telemetry {
     /// Call it before anything that logs or counts.
     pub(crate) async fn start(server: &Server) -> anyhow::Result<Self> {
         let traces = Traces::from_environment(server.trace_scope)?;
-        match &traces {
-            Some(traces) => logging::start_beside(server.log_format, traces.layer()),
-            None => logging::start(server.log_format),
-        }
+        logging::start_beside(server.log_format, traces.as_ref().map(Traces::layer));
         if let Some(address) = server.metrics_listen {
             prometheus::serve(address).await?;
         }
@@ -42,17 +40,5 @@ impl Telemetry {
         if let Some(traces) = self.traces {
             traces.finish().await;
         }
-    }
-}
-
-/// The door that a path belongs to. The rest of a path is the caller's choice, so it names nothing.
-fn door(path: &str) -> &'static str {
-    match path.split('/').nth(1) {
-        Some("a2a" | ".well-known") => "a2a",
-        Some("acp") => "acp",
-        Some("hub") => "hub",
-        Some("" | "console") => "console",
-        Some("healthz" | "readyz") => "health",
-        _ => "other",
     }
 }

@@ -9,7 +9,7 @@ use partywall_core::content::{Content, Part};
 use serde_json::json;
 
 use super::{
-    follow::{To, converse},
+    follow::{To, send_and_follow},
     report::{Approval, EXIT_STATUSES},
     server::ServerFlags,
 };
@@ -58,6 +58,6 @@ impl Approve {
             if self.reject { ("reject", "Rejecting") } else { ("approve", "Approving") };
         note(format!("{doing}: {call}"));
         let answer = json!({ "approval_id": id, "decision": decision, "comment": self.comment });
-        converse(&server, Part::new(Content::Data(answer)), To::Task(&task), self.json).await
+        send_and_follow(&server, Part::new(Content::Data(answer)), To::Task(&task), self.json).await
     }
 }

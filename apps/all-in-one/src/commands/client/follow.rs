@@ -27,7 +27,7 @@ use crate::terminal::{note, one_line, print, print_json, shell_word};
 const REPLY: &str = "response";
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
-const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where a message goes.
 pub(super) enum To<'a> {
@@ -37,7 +37,7 @@ pub(super) enum To<'a> {
 }
 
 /// Sends a message, and follows its task. With `json`, only the task as it then stands is printed.
-pub(super) async fn converse(
+pub(super) async fn send_and_follow(
     server: &Server,
     part: Part,
     to: To<'_>,
@@ -88,7 +88,7 @@ pub(super) async fn converse(
         }
         (Some(outcome), None) => outcome.map(|_| ExitCode::FAILURE),
         (None, Some(address)) => {
-            let cancelled = timeout(CANCEL_PATIENCE, server.task(Method::Cancel, &address.task_id));
+            let cancelled = timeout(CANCEL_TIMEOUT, server.task(Method::Cancel, &address.task_id));
             let (task, _) = cancelled.await.context("the task was not cancelled in time")??;
             report::tell(server, &address, &task.status);
             Ok(INTERRUPTED.into())
@@ -126,9 +126,9 @@ async fn conclude(
     status: &Status,
     json: bool,
 ) -> anyhow::Result<ExitCode> {
-    let is_rebuff =
+    let is_refusal =
         |code: &&str| status.stage == Stage::InputRequired && code.starts_with("approval_");
-    if let Some(code) = report::error_code(status).filter(is_rebuff) {
+    if let Some(code) = report::error_code(status).filter(is_refusal) {
         report::tell(server, address, status);
         bail!(match code {
             "approval_direct_only" => "only the person may answer an approval, not her agent",

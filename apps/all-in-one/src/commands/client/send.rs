@@ -11,11 +11,11 @@ use partywall_agent_a2a::client::Method;
 use partywall_core::content::Part;
 
 use super::{
-    follow::{To, converse},
+    follow::{To, send_and_follow},
     report::EXIT_STATUSES,
     server::ServerFlags,
 };
-use crate::config::Saved;
+use crate::files;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,7 +65,7 @@ impl SendMessage {
             Some(id) => To::Task(&server.task(Method::Get, id).await?.0),
             None => To::Context(self.context.as_deref()),
         };
-        converse(&server, Part::text(text), to, self.json).await
+        send_and_follow(&server, Part::text(text), to, self.json).await
     }
 }
 
@@ -74,5 +74,5 @@ fn read_input() -> anyhow::Result<String> {
     let mut input = io::stdin().take(MAX_INPUT_BYTES + 1);
     input.read_to_end(&mut bytes).context("cannot read the message")?;
     ensure!(input.limit() > 0, "the message is over {} MiB", MAX_INPUT_BYTES >> 20);
-    Ok(Saved::decode(&bytes).context("cannot read the message")?.text)
+    files::decode(&bytes).context("cannot read the message")
 }

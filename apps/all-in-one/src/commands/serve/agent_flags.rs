@@ -5,7 +5,7 @@ use std::path;
 use anyhow::Context;
 use clap::{ArgGroup, Args};
 
-use crate::config::Flag;
+use crate::setting::Flag;
 
 /// They set `[agents.assistant]`, to which a file or the environment can add.
 #[derive(Args)]
@@ -35,35 +35,21 @@ pub(super) struct AgentFlags {
 
 impl AgentFlags {
     pub(super) fn settings(self) -> anyhow::Result<Vec<Flag>> {
-        let (kind, flag, place, value, key) = match (self.openai, self.acp, self.a2a) {
-            (Some(url), ..) => (
-                "openai",
-                "--openai",
-                "agents.assistant.base_url",
-                url,
-                "agents.assistant.api_key_env",
-            ),
-            (_, Some(line), _) => {
-                let command = from_here(&line)?;
-                ("acp", "--acp", "agents.assistant.command", command, "agents.assistant.pass_env")
-            }
-            (.., Some(url)) => {
-                ("a2a", "--a2a", "agents.assistant.url", url, "agents.assistant.token_env")
-            }
+        let (kind, flag, (setting, value), key_setting) = match (self.openai, self.acp, self.a2a) {
+            (Some(url), ..) => ("openai", "--openai", ("base_url", url), "api_key_env"),
+            (_, Some(line), _) => ("acp", "--acp", ("command", from_here(&line)?), "pass_env"),
+            (.., Some(url)) => ("a2a", "--a2a", ("url", url), "token_env"),
             _ => return Ok(Vec::new()),
         };
         let network = shlex::try_join(self.network.iter().map(String::as_str))?;
+        let path = |setting| format!("agents.assistant.{setting}");
         Ok(vec![
-            ("agents.assistant.kind", flag, Some(kind.into())),
-            ("server.default_agent", flag, Some("assistant".into())),
-            (place, flag, Some(value)),
-            ("agents.assistant.model", "--model", self.model),
-            (key, "--key-env", self.key_env),
-            (
-                "agents.assistant.network",
-                "--network",
-                (!self.network.is_empty()).then_some(network),
-            ),
+            ("server.default_agent".into(), flag, Some("assistant".into())),
+            (path("kind"), flag, Some(kind.into())),
+            (path(setting), flag, Some(value)),
+            (path("model"), "--model", self.model),
+            (path(key_setting), "--key-env", self.key_env),
+            (path("network"), "--network", (!self.network.is_empty()).then_some(network)),
         ])
     }
 }

@@ -16,7 +16,7 @@ pub(super) fn greet(config: &Config, url: &Url, first_user: Option<&FirstUser>) 
         return;
     }
     let url = url.as_str().trim_end_matches('/');
-    let agents = Vec::from_iter(config.profiles().map(|profile| profile.key.as_str()));
+    let agents = config.agent_keys();
     let (served, store) = (agents.join(", "), &config.store);
     say(format!("partywall is serving {served} at {url}, and keeps its data in {store}."));
     if config.server.console {

@@ -3,21 +3,25 @@
 mod agent_flags;
 mod greeting;
 
-use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use clap::Args;
 use partywall_core::Signal;
 
 use self::{agent_flags::AgentFlags, greeting::greet};
-use super::{ConfigFile, StoreFlag, stop_requested};
+use super::{
+    flags::{ConfigFile, StoreFlag},
+    signals::stop_requested,
+};
 use crate::{
-    config::{Config, Flag, Policy},
-    doors,
-    first_user::FirstUser,
+    config::Config,
+    doors::{self, Doors},
     listener,
     reload::Reloader,
-    running::Announcement,
+    running::Registration,
+    services,
+    setting::Flag,
     telemetry::Telemetry,
 };
 
@@ -47,35 +51,32 @@ pub(crate) struct Serve {
 }
 
 impl Serve {
-    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
-        let mut flags = vec![("server.listen", "--listen", self.listen), self.store.flag()];
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let mut flags = vec![("server.listen".into(), "--listen", self.listen), self.store.flag()];
         flags.extend(self.agent.settings()?);
         let config = self.config.load(flags.clone())?;
         let telemetry = Telemetry::start(&config.server).await?;
-        super::confine::try_namespaces(&config.host).await?;
+        services::try_namespaces(&config).await?;
         let stop = stop_requested()?;
         let address = config.server.listen;
         let socket = listener::bind(address);
         let socket =
             socket.with_context(|| format!("server.listen: cannot listen on {address}"))?;
-        let first_user = prepare_sign_in(&config)?;
-        let _announcement = follow_and_announce(&config, flags, socket.local_addr()?);
+        let first_user = services::prepare_sign_in(&config)?;
+        let bound = socket.local_addr()?;
+        let _registration = follow_and_register(&config, flags, bound);
 
         let store = config.store.open()?;
         let pusher = config.a2a.pusher();
-        let sessions = super::sessions(&config, &store).notifier(pusher.clone()).start();
-        let shared = doors::Shared::new(&config, sessions.clone(), socket.local_addr()?)?;
-        let routes = doors::a2a::router(&config, &shared, pusher.clone());
-        let acp = config.acp.door(sessions.clone()).connections(shared.connections.clone());
-        let routes = routes.merge(acp.router(shared.entrance.clone()));
-        let hub = config.hub.start(&store, &config);
+        let sessions = services::start_sessions(&config, &store, pusher.clone());
+        let hub = services::start_hub(&config, &config.hub, &store);
         let _answering = hub.answer_with(sessions.clone());
-        let routes = routes.merge(doors::hub::router(hub.clone(), &shared));
-        let routes = routes.merge(doors::console::router(&config, &shared));
-        let routes = telemetry.observe(doors::complete(routes, &config, sessions.clone()));
+        let Doors { routes, public_url, acp } =
+            doors::open(&config, bound, &sessions, &hub, pusher.clone())?;
+        let routes = telemetry.observe(routes);
 
-        tracing::info!(address = %socket.local_addr()?, store = %config.store, "listening");
-        greet(&config, &shared.public_url, first_user.as_ref());
+        tracing::info!(address = %bound, store = %config.store, "listening");
+        greet(&config, &public_url, first_user.as_ref());
         let closing = Signal::new();
         let lobby = listener::lobby(&config);
         let serving = tokio::spawn(listener::serve(socket, routes, lobby, closing.clone()));
@@ -89,49 +90,23 @@ impl Serve {
         closing.raise();
         tokio::join!(serving, acp.shut_down(), pusher.flush(LAST_PUSHES)).0?;
         telemetry.finish().await;
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 
 /// Follows the file's tokens, and lets this user's other commands find the server. One with no
 /// home folder to write in still serves.
-fn follow_and_announce(
+fn follow_and_register(
     config: &Config,
     flags: Vec<Flag>,
     address: SocketAddr,
-) -> Option<Arc<Announcement>> {
+) -> Option<Arc<Registration>> {
     let reloader = Reloader::of(config, flags);
-    let announcement = Announcement::new(config, address, reloader.as_ref().map(|it| &*it.file));
-    let unannounced = |cause: &_| tracing::debug!(%cause, "other commands will need --url");
-    let announcement = announcement.inspect_err(unannounced).ok().map(Arc::new);
+    let registration = Registration::new(config, address, reloader.as_ref().map(|it| &*it.file));
+    let unregistered = |cause: &_| tracing::debug!(%cause, "other commands will need --url");
+    let registration = registration.inspect_err(unregistered).ok().map(Arc::new);
     if let Some(reloader) = reloader {
-        reloader.start(announcement.as_ref().map(Arc::downgrade).unwrap_or_default());
+        reloader.start(registration.as_ref().map(Arc::downgrade).unwrap_or_default());
     }
-    announcement
-}
-
-/// A server that lists no token gets one for a first user, so that it is neither open nor useless.
-pub(super) fn prepare_sign_in(config: &Config) -> anyhow::Result<Option<FirstUser>> {
-    match &config.auth.policy {
-        Policy::Tokens { tokens, listed: 0 } => {
-            let first_user = FirstUser::load_or_create()?;
-            tokens.replace([first_user.entry()]);
-            return Ok(Some(first_user));
-        }
-        Policy::Jwt { jwt, has_direct_clients } => {
-            jwt.prefetch();
-            if !has_direct_clients && !config.auth.allowed_actors.is_empty() {
-                tracing::warn!(
-                    "auth.jwt.direct_clients is empty: an agent whose token has no `act` claim is \
-                     taken for the person"
-                );
-            }
-        }
-        Policy::Header { .. } if !config.server.listen.ip().is_loopback() => tracing::warn!(
-            "auth.policy is \"header\": the proxy must strip X-User, X-Actor and X-Tenant from what \
-             it receives, and must be the only way in"
-        ),
-        _ => {}
-    }
-    Ok(None)
+    registration
 }

@@ -1,0 +1,83 @@
+//! Starts the core's services, and sign-in, as they are configured.
+
+use std::{sync::Arc, time::Duration};
+
+use partywall_a2a_http::Pusher;
+use partywall_core::{hub::Hub, sessions::Sessions};
+
+use crate::{
+    config::{Config, Policy, hub, retention},
+    first_user::FirstUser,
+    store::Store,
+};
+
+pub(crate) fn start_sessions(config: &Config, store: &Store, pusher: Arc<Pusher>) -> Sessions {
+    let mut sessions = Sessions::builder(store.sessions()).settings(config.sessions.clone());
+    for configured in &config.agents {
+        sessions = sessions.agent(configured.profile.clone(), configured.agent.clone());
+    }
+    sessions.notifier(pusher).start()
+}
+
+pub(crate) fn start_hub(config: &Config, settings: &hub::Settings, store: &Store) -> Hub {
+    let mut hub = match store {
+        Store::Memory(store) => Hub::builder(store.clone()),
+        Store::Sql(store) => Hub::builder(store.clone()),
+    };
+    if let Some(seconds) = settings.invite_timeout_s {
+        hub = hub.invite_timeout(Duration::from_secs(seconds.get()));
+    }
+    if let Some(seconds) = settings.retain_s {
+        hub = hub.retention(retention(seconds));
+    }
+    if let Some(limit) = config.limits.identities_per_subject {
+        hub = hub.max_identities_per_subject(limit.get());
+    }
+    for agent in &config.agents {
+        if let Some(max_answers) = agent.hub_max_answers {
+            hub = hub.resident(&agent.profile, max_answers);
+        }
+    }
+    let hub = hub.public_directory(settings.public_directory).start();
+    config.hub_identities().for_each(|identity| identity.connect(&hub));
+    hub
+}
+
+/// For a command with no hub door, which needs a hub only to reach `kind = "hub"` agents. Its copy
+/// of the settings must not delete a shared store's channels.
+pub(crate) fn start_hub_for_agents(config: &Config, store: &Store) {
+    if config.hub_identities().next().is_some() {
+        start_hub(config, &hub::Settings { retain_s: Some(0), ..Default::default() }, store);
+    }
+}
+
+/// Refuses to go on where the children could not be confined as the configuration says.
+pub(crate) async fn try_namespaces(config: &Config) -> anyhow::Result<()> {
+    partywall_child::try_namespaces(&config.host).await.map_err(anyhow::Error::from_boxed)
+}
+
+/// A server that lists no token gets one for a first user, so that it is neither open nor useless.
+pub(crate) fn prepare_sign_in(config: &Config) -> anyhow::Result<Option<FirstUser>> {
+    match &config.auth.policy {
+        Policy::Tokens { tokens, listed: 0 } => {
+            let first_user = FirstUser::load_or_create()?;
+            tokens.replace([first_user.entry()]);
+            return Ok(Some(first_user));
+        }
+        Policy::Jwt { jwt, has_direct_clients } => {
+            jwt.prefetch();
+            if !has_direct_clients && !config.auth.allowed_actors.is_empty() {
+                tracing::warn!(
+                    "auth.jwt.direct_clients is empty: an agent whose token has no `act` claim is \
+                     taken for the person"
+                );
+            }
+        }
+        Policy::Header { .. } if !config.server.listen.ip().is_loopback() => tracing::warn!(
+            "auth.policy is \"header\": the proxy must strip X-User, X-Actor and X-Tenant from what \
+             it receives, and must be the only way in"
+        ),
+        _ => {}
+    }
+    Ok(None)
+}
