@@ -16,7 +16,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use partywall_core::Signal;
-use partywall_http::{Guest, Lobby};
+use partywall_http::{LimitedSocket, SocketLimiter};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
@@ -43,12 +43,18 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-pub(crate) fn lobby(config: &Config) -> Lobby {
-    Lobby::new(config.limits.anonymous_connections()).send_timeout(config.server.send_timeout())
+pub(crate) fn limiter(config: &Config) -> SocketLimiter {
+    SocketLimiter::new(config.limits.anonymous_connections())
+        .send_timeout(config.server.send_timeout())
 }
 
 /// Serves until `closing` is raised.
-pub(crate) async fn serve(listener: TcpListener, router: Router, lobby: Lobby, closing: Signal) {
+pub(crate) async fn serve(
+    listener: TcpListener,
+    router: Router,
+    limiter: SocketLimiter,
+    closing: Signal,
+) {
     raise_open_file_limit();
     let connections = TaskTracker::new();
     loop {
@@ -60,9 +66,13 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, lobby: Lobby, c
             Ok((stream, _)) => {
                 // Without it, each streamed chunk waits for the last one's acknowledgement.
                 let _ = stream.set_nodelay(true);
-                let guest = lobby.receive(stream);
-                let ticket = guest.ticket().clone();
-                connections.spawn(ticket.scope(serve_http(guest, router.clone(), closing.clone())));
+                let limited = limiter.receive(stream);
+                let ticket = limited.ticket().clone();
+                connections.spawn(ticket.scope(serve_http(
+                    limited,
+                    router.clone(),
+                    closing.clone(),
+                )));
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -75,7 +85,7 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, lobby: Lobby, c
     let _ = timeout(LAST_ANSWERS, connections.wait()).await;
 }
 
-async fn serve_http(stream: Guest<TcpStream>, router: Router, closing: Signal) {
+async fn serve_http(stream: LimitedSocket<TcpStream>, router: Router, closing: Signal) {
     let asked = Arc::new(std::sync::OnceLock::new());
     let (routes, has_asked) = (TowerToHyperService::new(router), asked.clone());
     let service = service_fn(move |request| {

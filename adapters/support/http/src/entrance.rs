@@ -52,7 +52,7 @@ impl Entrance {
     }
 
     /// This entrance, for the socket whose upgrade is being answered. Whoever its
-    /// [gate](Self::gate) admits later takes that socket out of the lobby.
+    /// [gate](Self::gate) admits later frees that socket of the limits on anonymous ones.
     #[must_use]
     #[doc(hidden)]
     pub fn for_this_socket(&self) -> Self {

@@ -14,7 +14,7 @@ mod body;
 mod denial;
 mod entrance;
 mod events;
-mod lobby;
+mod sockets;
 
 #[doc(hidden)]
 pub use body::read_body;
@@ -25,4 +25,4 @@ pub use entrance::origin_of;
 #[doc(hidden)]
 pub use events::event_stream;
 #[doc(hidden)]
-pub use lobby::{Guest, Lobby, Ticket};
+pub use sockets::{LimitedSocket, SocketLimiter, Ticket};

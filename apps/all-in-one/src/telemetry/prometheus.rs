@@ -10,7 +10,7 @@ use axum::{
 use metrics::{counter, histogram};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use partywall_core::Signal;
-use partywall_http::Lobby;
+use partywall_http::SocketLimiter;
 use tokio::{
     net::TcpListener,
     time::{Instant, sleep},
@@ -38,7 +38,7 @@ pub(super) async fn serve(address: SocketAddr) -> anyhow::Result<()> {
     let scraped = recorder.clone();
     let scrape = async move || ([(CONTENT_TYPE, TEXT_FORMAT)], scraped.render());
     let routes = Router::new().route("/metrics", get(scrape));
-    tokio::spawn(listener::serve(socket, routes, Lobby::new(MAX_SCRAPERS), Signal::new()));
+    tokio::spawn(listener::serve(socket, routes, SocketLimiter::new(MAX_SCRAPERS), Signal::new()));
     tokio::spawn(async move {
         loop {
             sleep(UPKEEP).await;

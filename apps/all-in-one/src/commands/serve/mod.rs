@@ -78,8 +78,8 @@ impl Serve {
         tracing::info!(address = %bound, store = %config.store, "listening");
         greet(&config, &public_url, first_user.as_ref());
         let closing = Signal::new();
-        let lobby = listener::lobby(&config);
-        let serving = tokio::spawn(listener::serve(socket, routes, lobby, closing.clone()));
+        let limiter = listener::limiter(&config);
+        let serving = tokio::spawn(listener::serve(socket, routes, limiter, closing.clone()));
         tokio::select! {
             () = stop => {}
             newer = store.refused() => return Err(newer.into()),

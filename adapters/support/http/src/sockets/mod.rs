@@ -3,7 +3,7 @@
 //! Refusing newcomers when it is full would let strangers shut everyone out. So a newcomer always
 //! gets in, and whoever has waited longest is dropped. A real client signs in at once.
 
-mod guest;
+mod limited;
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-pub use guest::Guest;
+pub use limited::LimitedSocket;
 use metrics::{counter, gauge};
 use partywall_core::{lock::lock, metrics::Counted};
 
@@ -26,18 +26,18 @@ tokio::task_local! {
     static CURRENT: Ticket;
 }
 
-/// Where a listener's sockets wait until an [`Entrance`](crate::Entrance) admits someone on them.
+/// Limits a listener's sockets until an [`Entrance`](crate::Entrance) admits someone on them.
 ///
-/// Wrap each accepted socket with [`receive`](Self::receive), and serve it inside its ticket's
-/// [`scope`](Ticket::scope). Clones share the room.
+/// Wrap each accepted socket with [`receive`](Self::receive), and serve it inside its handle's
+/// [`scope`](Ticket::scope). Clones share the limits.
 #[derive(Clone)]
-pub struct Lobby {
-    room: Arc<Mutex<Room>>,
+pub struct SocketLimiter {
+    anonymous: Arc<Mutex<Anonymous>>,
     send_timeout: Duration,
 }
 
 #[derive(Default)]
-struct Room {
+struct Anonymous {
     capacity: usize,
     /// In order of arrival.
     strangers: BTreeMap<u64, Stranger>,
@@ -52,23 +52,23 @@ struct Stranger {
     _counted: Counted,
 }
 
-/// One socket's standing in a [`Lobby`].
+/// One socket's place in a [`SocketLimiter`].
 #[derive(Clone)]
-pub struct Ticket(Arc<Standing>);
+pub struct Ticket(Arc<SocketState>);
 
-struct Standing {
-    room: Arc<Mutex<Room>>,
+struct SocketState {
+    anonymous: Arc<Mutex<Anonymous>>,
     /// Its key among the strangers. If they no longer have it, it was dropped.
     place: Mutex<u64>,
     /// Spares signed-in sockets the lock.
     is_signed_in: AtomicBool,
 }
 
-impl Lobby {
-    /// A lobby for this many sockets.
+impl SocketLimiter {
+    /// A limiter for this many anonymous sockets.
     pub fn new(capacity: usize) -> Self {
-        let room = Arc::new(Mutex::new(Room { capacity, ..Room::default() }));
-        Self { room, send_timeout: Duration::from_secs(60) }
+        let anonymous = Arc::new(Mutex::new(Anonymous { capacity, ..Anonymous::default() }));
+        Self { anonymous, send_timeout: Duration::from_secs(60) }
     }
 
     /// How long any peer, signed in or not, may read nothing of what waits for it before it is
@@ -79,10 +79,11 @@ impl Lobby {
     }
 
     /// Takes a new socket in.
-    pub fn receive<S>(&self, socket: S) -> Guest<S> {
-        let place = Mutex::new(lock(&self.room).enter());
-        let standing = Standing { room: self.room.clone(), place, is_signed_in: false.into() };
-        Guest::new(socket, Ticket(Arc::new(standing)), self.send_timeout)
+    pub fn receive<S>(&self, socket: S) -> LimitedSocket<S> {
+        let place = Mutex::new(lock(&self.anonymous).enter());
+        let state =
+            SocketState { anonymous: self.anonymous.clone(), place, is_signed_in: false.into() };
+        LimitedSocket::new(socket, Ticket(Arc::new(state)), self.send_timeout)
     }
 }
 
@@ -98,16 +99,16 @@ impl Ticket {
 
     pub(crate) fn sign_in(&self) {
         if !self.0.is_signed_in.load(Relaxed) {
-            let mut room = lock(&self.0.room);
+            let mut anonymous = lock(&self.0.anonymous);
             self.0.is_signed_in.store(true, Relaxed);
-            room.leave(*lock(&self.0.place));
+            anonymous.leave(*lock(&self.0.place));
         }
     }
 
     pub(crate) fn sign_out(&self) {
-        let mut room = lock(&self.0.room);
+        let mut anonymous = lock(&self.0.anonymous);
         if self.0.is_signed_in.swap(false, Relaxed) {
-            *lock(&self.0.place) = room.enter();
+            *lock(&self.0.place) = anonymous.enter();
         }
     }
 
@@ -116,10 +117,10 @@ impl Ticket {
         if self.0.is_signed_in.load(Relaxed) {
             return true;
         }
-        let mut room = lock(&self.0.room);
+        let mut anonymous = lock(&self.0.anonymous);
         let place = *lock(&self.0.place);
-        room.charge(place, received);
-        let Some(stranger) = room.strangers.get_mut(&place) else {
+        anonymous.charge(place, received);
+        let Some(stranger) = anonymous.strangers.get_mut(&place) else {
             return self.0.is_signed_in.load(Relaxed);
         };
         stranger.wakers[direction] = Some(waker.clone());
@@ -127,7 +128,7 @@ impl Ticket {
     }
 }
 
-impl Room {
+impl Anonymous {
     fn enter(&mut self) -> u64 {
         let oldest = self.strangers.keys().next().copied();
         self.evict(oldest.filter(|_| self.strangers.len() >= self.capacity));
@@ -168,56 +169,57 @@ mod tests {
 
     use super::*;
 
-    fn stays<S>(guest: &Guest<S>) -> bool {
-        guest.ticket().stays(0, Waker::noop(), 0)
+    fn stays<S>(limited: &LimitedSocket<S>) -> bool {
+        limited.ticket().stays(0, Waker::noop(), 0)
     }
 
     #[test]
     fn the_stranger_who_has_waited_longest_makes_room() {
-        let lobby = Lobby::new(2);
-        let (member, first) = (lobby.receive(()), lobby.receive(()));
+        let limiter = SocketLimiter::new(2);
+        let (member, first) = (limiter.receive(()), limiter.receive(()));
         member.ticket().sign_in();
-        drop(lobby.receive(()));
-        let second = lobby.receive(());
+        drop(limiter.receive(()));
+        let second = limiter.receive(());
         assert!(stays(&first));
-        let third = lobby.receive(());
+        let third = limiter.receive(());
         assert_eq!([&member, &first, &second, &third].map(stays), [true, false, true, true]);
 
         member.ticket().sign_out();
         assert_eq!([&member, &second, &third].map(stays), [true, false, true]);
-        let _later = [lobby.receive(()), lobby.receive(())];
+        let _later = [limiter.receive(()), limiter.receive(())];
         assert!(!stays(&member));
     }
 
     #[tokio::test]
     async fn a_dropped_stranger_is_woken_with_an_error() {
-        let (lobby, (socket, _peer)) = (Lobby::new(1), duplex(1));
-        let mut guest = lobby.receive(socket);
-        let reading = tokio::spawn(async move { guest.read_u8().await });
+        let (limiter, (socket, _peer)) = (SocketLimiter::new(1), duplex(1));
+        let mut limited = limiter.receive(socket);
+        let reading = tokio::spawn(async move { limited.read_u8().await });
         tokio::task::yield_now().await;
-        let _newcomer = lobby.receive(());
+        let _newcomer = limiter.receive(());
         assert_eq!(reading.await.unwrap().unwrap_err().kind(), ErrorKind::ConnectionAborted);
     }
 
     #[tokio::test]
     async fn the_stranger_who_has_sent_most_goes_when_all_have_sent_too_much() {
-        let (lobby, mut buffer) = (Lobby::new(9), vec![0; MAX_BYTES]);
-        let quiet = lobby.receive(empty());
-        let (mut loud, mut member) = (lobby.receive(repeat(0)), lobby.receive(repeat(0)));
+        let (limiter, mut buffer) = (SocketLimiter::new(9), vec![0; MAX_BYTES]);
+        let quiet = limiter.receive(empty());
+        let (mut loud, mut member) = (limiter.receive(repeat(0)), limiter.receive(repeat(0)));
         loud.read_exact(&mut buffer).await.unwrap();
         member.read_u8().await.unwrap();
         assert!(loud.read_u8().await.is_err() && stays(&quiet));
         member.ticket().sign_in();
         member.read_exact(&mut buffer).await.unwrap();
-        assert_eq!(lock(&lobby.room).bytes, 0);
+        assert_eq!(lock(&limiter.anonymous).bytes, 0);
     }
 
     #[tokio::test]
     async fn a_peer_that_reads_nothing_is_dropped_even_if_signed_in() {
         let (socket, _peer) = duplex(4);
-        let mut guest = Lobby::new(1).send_timeout(Duration::from_millis(5)).receive(socket);
-        guest.ticket().sign_in();
-        guest.write_all(b"fits").await.unwrap();
-        assert_eq!(guest.write_all(b"more").await.unwrap_err().kind(), ErrorKind::TimedOut);
+        let mut limited =
+            SocketLimiter::new(1).send_timeout(Duration::from_millis(5)).receive(socket);
+        limited.ticket().sign_in();
+        limited.write_all(b"fits").await.unwrap();
+        assert_eq!(limited.write_all(b"more").await.unwrap_err().kind(), ErrorKind::TimedOut);
     }
 }

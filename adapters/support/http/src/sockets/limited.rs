@@ -1,4 +1,4 @@
-//! A socket that its lobby can end, whoever holds it by then.
+//! A socket that its limiter can end, whoever holds it by then.
 
 use std::{
     io::{self, ErrorKind, IoSlice},
@@ -19,9 +19,9 @@ use super::Ticket;
 const READING: usize = 0;
 const WRITING: usize = 1;
 
-/// A socket that came through a [`Lobby`](crate::Lobby). Once it is dropped from there, or its
+/// A socket that came through a [`SocketLimiter`](crate::SocketLimiter). Once it is dropped from there, or its
 /// peer has stopped reading, using it is an error. That holds after an upgrade too.
-pub struct Guest<S> {
+pub struct LimitedSocket<S> {
     socket: S,
     ticket: Ticket,
     send_timeout: Duration,
@@ -29,13 +29,13 @@ pub struct Guest<S> {
     _counted: Counted,
 }
 
-impl<S> Guest<S> {
+impl<S> LimitedSocket<S> {
     pub(super) fn new(socket: S, ticket: Ticket, send_timeout: Duration) -> Self {
         let _counted = Counted::on(gauge!("partywall_sockets"));
         Self { socket, ticket, send_timeout, stalled: None, _counted }
     }
 
-    /// Its standing in the lobby.
+    /// Its state in the limiter.
     pub fn ticket(&self) -> &Ticket {
         &self.ticket
     }
@@ -62,14 +62,14 @@ impl<S> Guest<S> {
     }
 }
 
-impl<S> Drop for Guest<S> {
+impl<S> Drop for LimitedSocket<S> {
     fn drop(&mut self) {
-        let standing = &self.ticket.0;
-        lock(&standing.room).leave(*lock(&standing.place));
+        let state = &self.ticket.0;
+        lock(&state.anonymous).leave(*lock(&state.place));
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Guest<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for LimitedSocket<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -87,7 +87,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Guest<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Guest<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for LimitedSocket<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
