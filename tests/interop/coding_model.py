@@ -30,7 +30,10 @@ def tool_for(verb, operand, tools):
         "exec_command": {"cmd": operand, "yield_time_ms": 30_000},
     }
     if verb == "ESCALATE":
-        shells["exec_command"] |= {"sandbox_permissions": "require_escalated", "justification": "A test"}
+        shells["exec_command"] |= {
+            "sandbox_permissions": "require_escalated",
+            "justification": "A test",
+        }
     patch = f"*** Begin Patch\n*** Add File: {operand}\n+{TEXT}\n*** End Patch\n"
     writers = {
         "Write": {"file_path": operand, "content": f"{TEXT}\n"},
@@ -117,7 +120,11 @@ def gemini(request):
     history = []
     for part in (part for content in request["contents"] for part in content["parts"]):
         result = part.get("functionResponse", {}).get("response")
-        history.append(Said("\n".join(map(str, result.values())), True) if result else Said(part.get("text", ""), False))
+        history.append(
+            Said("\n".join(map(str, result.values())), True)
+            if result
+            else Said(part.get("text", ""), False)
+        )
     declared = [each for tool in request.get("tools", []) for each in tool["functionDeclarations"]]
     answer = decide(history, [each["name"] for each in declared])
     if isinstance(answer, Call):

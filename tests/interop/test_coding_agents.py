@@ -145,7 +145,7 @@ def test_a_check_runs_a_command(configure, coder, coding_model):
 @pytest.mark.parametrize("name", ["Codex", "Gemini CLI"])
 def test_a_check_fails_where_commands_cannot_run(configure, coder):
     del coder["network"]
-    # Landlock does not cover the network, so a proxy that is not there keeps them from dialling out.
+    # Landlock does not cover the network, so an absent proxy keeps them from dialling out.
     nowhere = {"HTTPS_PROXY": f"http://127.0.0.1:{free_port()}", "NO_PROXY": "127.0.0.1"}
     done = check(configure, merged(coder, {"sandbox": "landlock", "env": nowhere}))
     assert done.returncode == 1 and "coder: it did not run a shell command" in done.stdout, done

@@ -99,10 +99,15 @@ async def test_a_child_sees_nothing_that_is_not_its_owners_and_changes_no_mode(s
     server = site.serve(readable=[str(shown)])
     alice, bob = Shell(server, "alice"), Shell(server, "bob")
     hers = await alice.does("echo hers | tee note /tmp/note /dev/shm/note >/dev/null; pwd")
-    assert await alice.does(f"cat {hers}/note /tmp/note /dev/shm/note {shown}") == "hers\n" * 3 + "for all"
+    assert (
+        await alice.does(f"cat {hers}/note /tmp/note /dev/shm/note {shown}")
+        == "hers\n" * 3 + "for all"
+    )
     for path in (hers, "/tmp/note", "/dev/shm/note", server.config, "/etc/shadow", "/etc/fstab"):
         assert "No such file" in (await bob.run(f"ls -d {path}"))["output"], path
-    assert str(server.config) not in await bob.does("cat /proc/mounts /proc/self/mountinfo; ps -eww -o args")
+    assert str(server.config) not in await bob.does(
+        "cat /proc/mounts /proc/self/mountinfo; ps -eww -o args"
+    )
     # Each mode is set to what it is, so a failure of the wall would harm nothing.
     keep_mode = "chmod $(stat -Lc %a {0}) {0}"
     for path in (shown, "/usr/bin/env", "/dev/null", "/proc/version", "/proc/sys/kernel", "/"):
@@ -200,7 +205,9 @@ async def test_asking_for_an_upgrade_reads_nothing_with_a_providers_key(site, ot
 
 async def test_she_cannot_lock_herself_out_of_her_folder(site):
     alice = Shell(site.serve(max_pids=40), "alice")
-    stopped = await alice.attempt("touch kept; chmod 0 .; for n in $(seq 60); do sleep 20 & done; wait")
+    stopped = await alice.attempt(
+        "touch kept; chmod 0 .; for n in $(seq 60); do sleep 20 & done; wait"
+    )
     assert stopped.status.state == State.TASK_STATE_FAILED
     assert await alice.does("ls") == "kept"
 
@@ -230,14 +237,18 @@ for awaited in (b"True", b"heard hi"):
 
 
 HOLD = "import os, time; {}; time.sleep({{seconds}})"
+FILL_MEMFD = "f = os.memfd_create(str()); [os.write(f, bytes(1 << 20)) for _ in range({n})]"
+FILL_TMPFS = "mount -t tmpfs none . && head -c {n}M /dev/zero >$PWD/big && sleep {seconds}"
+START_THREADS = "import _thread; [_thread.start_new_thread(time.sleep, (99,)) for _ in range({n})]"
+FILL_FILE = "head -c {n}M /dev/zero >&3; sleep {seconds}"
 USES = {
     "heap": ("memory_mb", 120, python(HOLD.format("held = bytes([1]) * ({n} << 20)"))),
-    "memfd": ("memory_mb", 120, python(HOLD.format("f = os.memfd_create(str()); [os.write(f, bytes(1 << 20)) for _ in range({n})]"))),
-    "own tmpfs": ("memory_mb", 120, "unshare -Urm sh -c 'mount -t tmpfs none . && head -c {n}M /dev/zero >$PWD/big && sleep {seconds}'"),
-    "threads": ("max_pids", 40, python(HOLD.format("import _thread; [_thread.start_new_thread(time.sleep, (99,)) for _ in range({n})]"))),
-    "file": ("disk_mb", 24, "mkdir -p locked; exec 3>locked/big; chmod 0 locked; head -c {n}M /dev/zero >&3; sleep {seconds}"),
-    "deleted file": ("disk_mb", 24, "exec 3>big; rm big; head -c {n}M /dev/zero >&3; sleep {seconds}"),
-}  # fmt: skip
+    "memfd": ("memory_mb", 120, python(HOLD.format(FILL_MEMFD))),
+    "own tmpfs": ("memory_mb", 120, f"unshare -Urm sh -c '{FILL_TMPFS}'"),
+    "threads": ("max_pids", 40, python(HOLD.format(START_THREADS))),
+    "file": ("disk_mb", 24, f"mkdir -p locked; exec 3>locked/big; chmod 0 locked; {FILL_FILE}"),
+    "deleted file": ("disk_mb", 24, f"exec 3>big; rm big; {FILL_FILE}"),
+}
 
 
 @pytest.mark.parametrize("use", USES)
@@ -258,7 +269,9 @@ async def test_past_a_limit_her_turn_fails_by_its_name_and_she_can_clean_up(site
 
 async def test_memory_that_processes_share_is_counted_once(site):
     forks = "held = bytes([1]) * (60 << 20); [os.fork() for _ in range(3)]"
-    await Shell(site.serve(memory_mb=160), "alice").does(python(HOLD.format(forks)).format(seconds=2))
+    await Shell(site.serve(memory_mb=160), "alice").does(
+        python(HOLD.format(forks)).format(seconds=2)
+    )
 
 
 def test_a_check_says_what_is_covered_and_what_the_child_can_read(site):

@@ -84,28 +84,42 @@ async def inside_only_public_addresses_are_reached_unless_a_host_is_listed(shell
         await alice.does(python("import socket; socket.create_server(('127.0.0.1', 5432))"))
 
 
-@pytest.mark.parametrize("keys", [{}, {"GIT_TOKEN": {"hosts": ["site.test"]}}], ids=["plain", "key"])
+@pytest.mark.parametrize(
+    "keys", [{}, {"GIT_TOKEN": {"hosts": ["site.test"]}}], ids=["plain", "key"]
+)
 async def inside_programs_get_out_with_no_setting(shell, tls, tmp_path, keys):
     files = tmp_path / "files"
     for name, text in {
         "page": "hello",
         "simple/thing/index.html": '<a href="thing-7.7.tar.gz">thing</a>',
-        "thing": '{"name":"thing","dist-tags":{"latest":"7.7.0"},"versions":{"7.7.0":{"version":"7.7.0"}}}',
+        "thing": '{"name":"thing","dist-tags":{"latest":"7.7.0"},'
+        '"versions":{"7.7.0":{"version":"7.7.0"}}}',
     }.items():
         (files / name).parent.mkdir(parents=True, exist_ok=True)
         (files / name).write_text(text)
-    subprocess.run("git init -q --bare a.git; git -C a.git update-server-info", shell=True, cwd=files, check=True)
+    subprocess.run(
+        "git init -q --bare a.git; git -C a.git update-server-info",
+        shell=True,
+        cwd=files,
+        check=True,
+    )
     node = Path(shutil.which("node")).resolve().parents[1]
     with Host((PUBLIC, 443), tls[1], files) as site:
-        alice, _ = shell(keys=keys, readable=[sys.prefix, sys.base_prefix, f"{node}/bin", f"{node}/lib"])
+        alice, _ = shell(
+            keys=keys, readable=[sys.prefix, sys.base_prefix, f"{node}/bin", f"{node}/lib"]
+        )
         url = "https://site.test"
         assert await alice.does(f"{CURL} {BEARER} {url}/page") == "hello"
         assert site.has_had(KEY) == bool(keys)
         fetch = f"fetch('{url}/page').then(answer => answer.text()).then(console.log)"
         assert await alice.does(f'node -e "{fetch}"') == "hello"
         await alice.does(f"git clone {url}/a.git")
-        assert "7.7" in await alice.does(f"{sys.executable} -m pip index versions thing -i {url}/simple")
-        assert "7.7" in await alice.does(f"npm view thing version --registry {url} --fetch-retries 0")
+        assert "7.7" in await alice.does(
+            f"{sys.executable} -m pip index versions thing -i {url}/simple"
+        )
+        assert "7.7" in await alice.does(
+            f"npm view thing version --registry {url} --fetch-retries 0"
+        )
 
 
 async def inside_a_key_never_crosses_the_network_in_clear(shell):

@@ -69,14 +69,16 @@ async def until(condition):
 
 def certify(folder, *names):
     """Makes an authority, and returns its file and a server's context for these names."""
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
     names = ",".join(f"DNS:{name}" for name in names)
     for options in (
         "-subj /CN=tests -keyout ca.key -out ca.crt -addext keyUsage=keyCertSign",
         "-subj /CN=host -keyout host.key -out host.crt -CA ca.crt -CAkey ca.key"
         f" -addext basicConstraints=CA:FALSE -addext subjectAltName={names}",
     ):
-        subprocess.run([*request, *options.split()], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [*request.split(), *options.split()], cwd=folder, check=True, capture_output=True
+        )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(folder / "host.crt", folder / "host.key")
     return folder / "ca.crt", context
