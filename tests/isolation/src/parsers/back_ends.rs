@@ -14,7 +14,7 @@ use partywall_core::{
 use partywall_store_memory::MemoryStore;
 use serde_json::{Value, json};
 
-use super::{damage, ordeal::withstands, stub::Stub};
+use super::{damage, robustness::withstands, stub::Stub};
 
 const CASES: usize = 150;
 const REPLY: &str = "Olé 🦀";

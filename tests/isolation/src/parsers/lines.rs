@@ -15,7 +15,7 @@ use tokio::io::{AsyncWriteExt, duplex};
 use super::{
     damage,
     doors::{INTERNAL_ERROR, rpc},
-    ordeal::withstands,
+    robustness::withstands,
 };
 
 /// It has no line ending, as the last line need not.

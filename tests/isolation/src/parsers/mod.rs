@@ -6,8 +6,8 @@ mod console;
 mod damage;
 mod doors;
 mod lines;
-mod ordeal;
 mod rest;
+mod robustness;
 mod sign_in;
 mod stub;
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{damage, doors::new_dialect, ordeal::withstands};
+use super::{damage, doors::new_dialect, robustness::withstands};
 use crate::stage::{Store, World};
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use partywall_core::identity::{Credential, Gate, Principal};
 use partywall_http::Entrance;
 use serde_json::{Value, json};
 
-use super::{damage, inputs, ordeal::withstands, stub::Stub};
+use super::{damage, inputs, robustness::withstands, stub::Stub};
 
 const CASES: usize = 400;
 

@@ -59,16 +59,16 @@ impl Play<'_> {
         self.editors.get_mut(&line).unwrap().replay = matches!(act, Acp::Load(_)).then(Vec::new);
         if matches!(act, Acp::Cancel(_) | Acp::CancelRequest(_)) {
             self.ask(line, None, method, params);
-            self.sound_editor(line);
+            self.sync_editor(line);
         } else {
             self.ask(line, Some(self.now.0.into()), method, params);
         }
     }
 
-    pub(super) fn sound_editors(&mut self) {
+    pub(super) fn sync_editors(&mut self) {
         Vec::from_iter(self.editors.keys().copied())
             .into_iter()
-            .for_each(|it| self.sound_editor(it));
+            .for_each(|it| self.sync_editor(it));
     }
 
     pub(super) fn hear_editor(&mut self, line: Line, json: &mut Value) -> Option<(Topic, String)> {
@@ -138,7 +138,7 @@ impl Play<'_> {
             }
         };
         self.editors.insert(line, Client { socket, questions: BTreeMap::new(), replay: None });
-        self.sound_editor(line);
+        self.sync_editor(line);
         if editor != Editor::Socket && token.is_some() {
             self.ask(line, Some(ECHO.into()), "authenticate", credential(token));
             self.expect_echo(reader);
@@ -146,7 +146,7 @@ impl Play<'_> {
     }
 
     /// `initialize` may be repeated at any time, to no effect.
-    fn sound_editor(&mut self, line: Line) {
+    fn sync_editor(&mut self, line: Line) {
         self.ask(line, Some(ECHO.into()), "initialize", json!({ "protocolVersion": 1 }));
         self.expect_echo(Reader::Editor(line));
     }

@@ -24,41 +24,41 @@ use crate::{
 
 /// Also takes the place of the push sender, so nothing is ever posted.
 #[derive(Default)]
-pub(super) struct Puppet(pub(super) Mutex<Option<Strings>>);
+pub(super) struct ScriptedAgent(pub(super) Mutex<Option<PlayHandle>>);
 
-/// What ties the puppet to the play in progress.
+/// What a back end needs of the play in progress.
 #[derive(Clone)]
-pub(super) struct Strings {
+pub(super) struct PlayHandle {
     pub(super) marks: Marks,
     pub(super) frames: Frames,
     /// The turns that it has been told to finish.
     pub(super) finished: watch::Receiver<Vec<Label>>,
 }
 
-impl Puppet {
-    pub(super) fn strings(&self) -> Strings {
+impl ScriptedAgent {
+    pub(super) fn play(&self) -> PlayHandle {
         self.0.lock().unwrap().clone().expect("a play is in progress")
     }
 
     /// The step that something came from, unless it is left over from an earlier play.
-    fn cue(&self, json: &Value) -> Option<(Strings, Label)> {
-        let strings = self.0.lock().unwrap().clone()?;
-        let label = *strings.marks.within(json).first()?;
-        (!Marks::is_stray(label)).then_some((strings, label))
+    fn source_of(&self, json: &Value) -> Option<(PlayHandle, Label)> {
+        let play = self.0.lock().unwrap().clone()?;
+        let label = *play.marks.within(json).first()?;
+        (!Marks::is_stray(label)).then_some((play, label))
     }
 }
 
 #[async_trait]
-impl Agent for Puppet {
+impl Agent for ScriptedAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
-        let Some((mut strings, label)) = self.cue(&json!(turn.message())) else {
+        let Some((mut play, label)) = self.source_of(&json!(turn.message())) else {
             return Ok(Ending::Canceled);
         };
-        let marker = strings.marks.marker(label);
+        let marker = play.marks.marker(label);
         let mut call = ToolCall::new("call", "pay");
         call.arguments = Some(json!({ "to": marker }));
         if let Some(resumed) = turn.resumption() {
-            return strings.conclude(&turn, label, call, &resumed.decision);
+            return play.conclude(&turn, label, call, &resumed.decision);
         }
         let told = |mood: &Mood| turn.message().text().starts_with(&format!("{mood:?}"));
         let mood = MOODS.into_iter().find(told).unwrap_or(Mood::Reply);
@@ -70,17 +70,17 @@ impl Agent for Puppet {
             turn.remember(json!(marker)).await?;
             turn.flush().await?;
         }
-        strings.report(&turn, label).await?;
+        play.report(&turn, label).await?;
         let request = ApprovalRequest::new(call.clone(), AGES);
         match mood {
             Mood::Reply => Ok(Ending::DONE),
             Mood::Work => {
-                let finished = strings.finished.wait_for(|turns| turns.contains(&label)).await;
+                let finished = play.finished.wait_for(|turns| turns.contains(&label)).await;
                 Ok(if finished.is_ok() { Ending::DONE } else { Ending::Canceled })
             }
             Mood::Ask => Ok(Ending::NeedsInput(vec![Part::text("Which one?")])),
             Mood::Fail => Err("told to fail".into()),
-            Mood::Hold => strings.conclude(&turn, label, call, &turn.ask(request).await?),
+            Mood::Hold => play.conclude(&turn, label, call, &turn.ask(request).await?),
             Mood::Park => Ok(Ending::NeedsApproval(Box::new(request))),
         }
     }
@@ -94,7 +94,7 @@ impl Agent for Puppet {
     }
 }
 
-impl Strings {
+impl PlayHandle {
     async fn report(&self, turn: &Turn, label: Label) -> Result<(), BoxError> {
         let (mut transcript, mut history, mut replies) = (turn.history(), Vec::new(), Vec::new());
         while let Some(exchange) = transcript.earliest().await? {
@@ -126,10 +126,10 @@ impl Strings {
     }
 }
 
-impl Notifier for Puppet {
+impl Notifier for ScriptedAgent {
     fn notify(&self, view: &TaskView, hook: &Hook) {
-        if let Some((strings, label)) = self.cue(&json!(hook)) {
-            strings.frames.put(Frame::new(Reader::Webhook(label), json!([hook, view.reply()])));
+        if let Some((play, label)) = self.source_of(&json!(hook)) {
+            play.frames.put(Frame::new(Reader::Webhook(label), json!([hook, view.reply()])));
         }
     }
 }

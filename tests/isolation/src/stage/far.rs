@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Frame,
-    agent::{Puppet, Strings},
+    agent::{PlayHandle, ScriptedAgent},
 };
 use crate::{
     model::Reader,
@@ -22,11 +22,11 @@ use crate::{
 };
 
 /// The real bridge, set up for the tenant of the play in progress.
-pub(super) struct Bridge(pub(super) Hub, pub(super) Arc<Puppet>);
+pub(super) struct Bridge(pub(super) Hub, pub(super) Arc<ScriptedAgent>);
 
 impl Bridge {
     fn current(&self) -> HubAgent {
-        let owner = self.1.strings().marks.principal(FARS_OWNER);
+        let owner = self.1.play().marks.principal(FARS_OWNER);
         HubAgent::new(self.0.clone(), FAR.parse().unwrap(), owner)
     }
 }
@@ -44,9 +44,9 @@ impl Agent for Bridge {
 
 pub(super) async fn dial_in(
     hub: &Hub,
-    strings: Strings,
+    play: PlayHandle,
 ) -> AbortOnDropHandle<Result<(), BoxError>> {
-    let scope = Gate::new(strings.marks.principal(FARS_OWNER)).admit(Credential::default()).await;
+    let scope = Gate::new(play.marks.principal(FARS_OWNER)).admit(Credential::default()).await;
     let connection = hub.connect();
     connection.sign_in(&scope.unwrap()).unwrap();
     let me = match connection.attach(FAR, None, None).await {
@@ -56,7 +56,7 @@ pub(super) async fn dial_in(
     AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
             for delivery in connection.receive().await? {
-                answer(&connection, me, &delivery.envelope, &strings).await?;
+                answer(&connection, me, &delivery.envelope, &play).await?;
             }
         }
     }))
@@ -67,7 +67,7 @@ async fn answer(
     connection: &Connection,
     me: AgentId,
     envelope: &Envelope,
-    Strings { marks, frames, .. }: &Strings,
+    PlayHandle { marks, frames, .. }: &PlayHandle,
 ) -> Result<(), BoxError> {
     let channel = envelope.channel_id;
     if envelope.event_type == event::INVITE {

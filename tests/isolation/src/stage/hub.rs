@@ -51,14 +51,14 @@ impl Play<'_> {
                 self.request(link, &self.now.0.to_string(), name, params);
                 if let Op::Open { .. } | Op::Consult { .. } = op {
                     // It is not answered until the handshake is over, and the id is needed for that.
-                    self.sound_link(link);
+                    self.sync_link(link);
                 }
             }
         }
     }
 
-    pub(super) fn sound_links(&mut self) {
-        Vec::from_iter(self.links.keys().copied()).into_iter().for_each(|it| self.sound_link(it));
+    pub(super) fn sync_links(&mut self) {
+        Vec::from_iter(self.links.keys().copied()).into_iter().for_each(|it| self.sync_link(it));
     }
 
     fn spell(&mut self, op: &Op) -> (&'static str, Value) {
@@ -284,7 +284,7 @@ impl Play<'_> {
         who.map_or(json!({}), |who| json!({ "token": self.token(who) }))
     }
 
-    fn sound_link(&mut self, link: Link) {
+    fn sync_link(&mut self, link: Link) {
         self.request(link, ECHO, "list_channels", json!({}));
         self.expect_echo(Reader::Hub(link));
     }

@@ -107,8 +107,8 @@ impl World {
             play.take(step).await.map_err(in_step)?;
         }
         // Whatever was sent and not expected comes before these answers.
-        play.sound_editors();
-        play.sound_links();
+        play.sync_editors();
+        play.sync_links();
         play.listen().await?;
         let Play { methods, heard, marks, ids, .. } = play;
         Ok(Record { methods, heard, marks, ids })
@@ -128,11 +128,11 @@ impl<'a> Play<'a> {
     async fn new(world: &'a mut World, story: &'a Story) -> Self {
         let (marks, (sender, inbox)) = (Marks::fresh(), mpsc::channel(4096));
         let (frames, (finished, told)) = (Frames(sender), watch::channel(Vec::new()));
-        let strings = agent::Strings { marks, frames: frames.clone(), finished: told };
-        *world.puppet.0.lock().unwrap() = Some(strings);
+        let handle = agent::PlayHandle { marks, frames: frames.clone(), finished: told };
+        *world.agent.0.lock().unwrap() = Some(handle);
         let speakers = story.0.iter().map(|step| step.who.person()).filter(|who| *who != NOBODY);
         let people = BTreeSet::from_iter(speakers).into_iter().map(|who| marks.principal(who));
-        world.recast(people.collect()).await;
+        world.replace_people(people.collect()).await;
         log::take();
         Self {
             world,
@@ -181,8 +181,8 @@ impl<'a> Play<'a> {
 
     async fn dial_far_in(&mut self) {
         if self.far.is_none() {
-            let (hub, strings) = (&self.world.replica(0).hub, self.world.puppet.strings());
-            self.far = Some(far::dial_in(hub, strings).await);
+            let (hub, play) = (&self.world.replica(0).hub, self.world.agent.play());
+            self.far = Some(far::dial_in(hub, play).await);
         }
     }
 

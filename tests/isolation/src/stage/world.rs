@@ -28,7 +28,7 @@ use partywall_store_memory::MemoryStore;
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{agent::Puppet, database, far::Bridge, log, soon};
+use super::{agent::ScriptedAgent, database, far::Bridge, log, soon};
 use crate::{
     model::MAX_QUEUED,
     stores::{Opened, Storage},
@@ -56,10 +56,10 @@ pub(crate) struct World {
     hub_clock: Arc<LeapingClock>,
     pub(super) tokens: Tokens,
     pub(super) gate: Gate,
-    pub(super) puppet: Arc<Puppet>,
+    pub(super) agent: Arc<ScriptedAgent>,
     pub(crate) http: reqwest::Client,
     /// The people of the last play, whose turns may still be running.
-    cast: Vec<Principal>,
+    people: Vec<Principal>,
 }
 
 pub(super) struct Replica {
@@ -107,9 +107,9 @@ impl World {
             hub_clock: Arc::default(),
             gate: Gate::new(tokens.clone()).allow_actors(["*".parse().unwrap()]),
             tokens,
-            puppet: Arc::default(),
+            agent: Arc::default(),
             http: reqwest::Client::builder().no_proxy().build().unwrap(),
-            cast: Vec::new(),
+            people: Vec::new(),
         };
         world.start().await;
         world
@@ -136,8 +136,8 @@ impl World {
     }
 
     /// Stops what the last play left running.
-    pub(super) async fn recast(&mut self, cast: Vec<Principal>) {
-        for person in std::mem::replace(&mut self.cast, cast) {
+    pub(super) async fn replace_people(&mut self, people: Vec<Principal>) {
+        for person in std::mem::replace(&mut self.people, people) {
             self.replica(0).sessions.erase(&person).await.unwrap();
         }
     }
@@ -188,9 +188,9 @@ impl World {
         settings.approval_relayers = vec![RELAYER.parse().unwrap()];
         let sessions = Sessions::builder(stores.0.clone()).settings(settings);
         let sessions =
-            AGENTS.into_iter().fold(sessions, |it, key| it.agent(key, self.puppet.clone()));
-        let sessions = sessions.agent(FAR, Arc::new(Bridge(hub.clone(), self.puppet.clone())));
-        let sessions = sessions.notifier(self.puppet.clone()).start();
+            AGENTS.into_iter().fold(sessions, |it, key| it.agent(key, self.agent.clone()));
+        let sessions = sessions.agent(FAR, Arc::new(Bridge(hub.clone(), self.agent.clone())));
+        let sessions = sessions.notifier(self.agent.clone()).start();
         let _answering = hub.answer_with(sessions.clone());
         let acp = AcpDoor::new(sessions.clone()).manage_sessions(true);
 
