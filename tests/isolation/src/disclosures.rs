@@ -18,17 +18,17 @@ fn told_about(model: &Model, step: &Step) -> Vec<Who> {
     let task = |id| model.hub_tasks.get(&(tenant, id)).map(|record| record.author);
     let others = match &step.act {
         // That a context id is taken.
-        Act::A2a(_, Call::Send(_, Target::In(id), _)) => vec![context(*id)],
+        Act::A2a(_, Call::Send(_, Target::In(id), _), _) => vec![context(*id)],
         Act::Hub(_, op) => match *op {
             // The hub's directory, and so that a name is taken.
-            Op::ListAgents => model.identities.keys().copied().map(identity).collect(),
+            Op::ListAgents(_) => model.identities.keys().copied().map(identity).collect(),
             Op::LookUp(_, label) => vec![identity(label)],
             Op::Find(it) | Op::Register { name: it, .. } | Op::Hello { name: it, .. } => {
                 vec![name(it)]
             }
             // That a channel exists.
             Op::GetChannel(it)
-            | Op::ReadLog(it)
+            | Op::ReadLog(it, _)
             | Op::Close(it)
             | Op::FindLatest { channel: it, .. }
             | Op::Accept { channel: it, .. }
@@ -36,11 +36,12 @@ fn told_about(model: &Model, step: &Step) -> Vec<Who> {
             | Op::Ask { channel: it, .. }
             | Op::ReportFailure { channel: it, .. } => vec![channel(it)],
             // That a hub task's id is taken.
-            Op::Update(it)
+            Op::Update(it, _)
             | Op::Checkpoint(it)
             | Op::ReadCheckpoint(it)
             | Op::Record { task: it, .. } => vec![task(it)],
             Op::Observe { task: it, channel: of, .. } => vec![task(it), of.and_then(channel)],
+            Op::AskToCancel { task: it, channel: of, .. } => vec![task(it), channel(of)],
             _ => Vec::new(),
         },
         _ => Vec::new(),
@@ -54,6 +55,11 @@ fn brought_together(model: &Model, step: &Step) -> Vec<Who> {
         // Their identities are in one channel.
         Act::Hub(_, Op::Open { invitees, .. }) if model.channels.contains_key(&step.label) => {
             invitees.iter().map(|invitee| model.identities[invitee].owner).collect()
+        }
+        // An outsider has been let speak in their channel.
+        Act::Hub(_, Op::AskToCancel { channel, .. }) => {
+            let spoken_in = model.channels.get(channel).filter(|it| it.has_post(step.label));
+            Vec::from_iter(spoken_in.map(|channel| channel.creator))
         }
         _ => Vec::from_iter(lender(step)),
     };

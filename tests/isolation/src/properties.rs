@@ -34,7 +34,7 @@ fn delivery(store: Store) {
 /// Take out everyone who shares nothing with her, and all that she hears stays the same.
 fn non_interference(store: Store) {
     holds((Stories::MIXED, [store]), async |[world], story| {
-        let mut speakers = story.0.iter().map(|step| step.who).filter(|who| *who != NOBODY);
+        let mut speakers = story.0.iter().map(|step| step.who).filter(|who| !who.is_turned_away());
         let Some(her) = speakers.next_back() else { return Ok(()) };
         let (circle, crowded) = set_apart(story.clone(), her);
         let alone = crowded.only(|it| circle.contains(&it.who) || matches!(it.act, Act::World(_)));
@@ -59,10 +59,16 @@ async fn agree([memory, database]: &mut [World; 2], story: &Story) -> Result<(),
 async fn a_repeat_leaves_its_session_as_it_was(store: Store) {
     let route = Route { agent: AGENTS[0], binding: Binding::V1, replica: 0 };
     let plan = Context::Named("plan");
-    let send = |say| Act::A2a(route, Call::Send(say, Target::In(plan), Wait::No));
+    let send =
+        |say| Act::A2a(route, Call::Send(say, Target::In(plan), Wait::No), Options::default());
     let load = Act::Acp(Editor::Socket, Acp::Load(plan));
     let acts = [send(Say::Stock), send(Say::Stock), send(Say::Do(Mood::Reply)), load];
-    let steps = (1..).zip(acts).map(|(label, act)| Step { label: Label(label), who: ANN, act });
+    let steps = (1..).zip(acts).map(|(label, act)| Step {
+        label: Label(label),
+        who: ANN,
+        act,
+        extras: None,
+    });
     let mut worlds = [World::new(Store::Memory).await, World::new(store).await];
     agree(&mut worlds, &Story(steps.collect())).await.unwrap();
     for world in worlds {

@@ -1,7 +1,7 @@
 //! The A2A door.
 
-use super::{Model, Reader, Secret, State, Task, may_approve, turns::Watcher};
-use crate::story::{Agent, Call, Context, FAR, Label, Mood, NOBODY, Say, Target, Wait, Who};
+use super::{Model, Reader, Secret, State, Task, may_approve, refusal, turns::Watcher};
+use crate::story::{Agent, Call, Context, FAR, Label, Mood, Name, Options, Say, Target, Wait, Who};
 
 const NOT_FOUND: &str = "TASK_NOT_FOUND";
 const UNSUPPORTED: &str = "UNSUPPORTED_OPERATION";
@@ -12,6 +12,7 @@ struct Sent {
     step: Label,
     who: Who,
     agent: Agent,
+    options: Options,
 }
 
 /// What becomes of a message.
@@ -31,16 +32,29 @@ enum Verdict {
 }
 
 impl Model {
-    pub(super) fn a2a(&mut self, step: Label, who: Who, agent: Agent, call: Call) -> Option<()> {
+    pub(super) fn a2a(
+        &mut self,
+        step: Label,
+        who: Who,
+        agent: Agent,
+        call: Call,
+        options: Options,
+    ) -> Option<()> {
         // A stock message has its marker in metadata, which does not cross the bridge.
         if agent == FAR && matches!(call, Call::Send(Say::Stock, ..)) {
             return None;
         }
+        if let Call::List(filter) = call
+            && filter.page_token.is_some_and(|token| self.is_ambiguous(who, agent, token))
+        {
+            return None;
+        }
         self.secrets.insert(step, Secret::Said { by: who, session: None });
-        let answer = match who {
-            NOBODY => Err("401"),
-            _ if !Self::serves(agent, who) => Err("404"),
-            _ => self.call(Sent { step, who, agent }, call),
+        self.history_lengths.extend(options.history_length.map(|length| (step, length)));
+        let answer = match refusal(who) {
+            Some(status) => Err(status),
+            None if !Self::serves(agent, who) => Err("404"),
+            None => self.call(Sent { step, who, agent, options }, call),
         };
         if let Some(answer) = answer.unwrap_or_else(|error| Some(error.into())) {
             self.tell(Reader::Http(who), step, answer);
@@ -50,24 +64,18 @@ impl Model {
 
     /// The answer, unless a watcher gives it.
     fn call(&mut self, sent: Sent, call: Call) -> Result<Option<String>, &'static str> {
-        let Sent { step, who, agent } = sent;
+        let Sent { step, who, agent, options } = sent;
         let reached = |label| self.reached_task(who, agent, label).ok_or(NOT_FOUND);
         let own = |label| self.own_task(who, agent, label).ok_or(NOT_FOUND);
         Ok(Some(match call {
             Call::Send(say, target, wait) => return self.send(sent, say, target, wait),
-            Call::Get(task) => reached(task)?.gist(),
-            Call::List(context) => {
-                let all = self.tasks.keys().filter_map(|label| reached(*label).ok());
-                let listed = all.filter(|task| context.is_none_or(|it| it == task.context));
-                let mut gists = Vec::from_iter(listed.map(Task::gist));
-                gists.sort();
-                format!("{} tasks: {gists:?}", gists.len())
-            }
+            Call::Get(task) => reached(task)?.gist(options.history_length),
+            Call::List(filter) => self.task_list(who, agent, filter),
             Call::Cancel(task) => {
                 if !reached(task)?.state.has_ended() {
                     self.enter(task, State::Canceled);
                 }
-                self.tasks[&task].gist()
+                self.tasks[&task].gist(None)
             }
             Call::Subscribe(task) if own(task)?.state.has_ended() => return Err(UNSUPPORTED),
             Call::Subscribe(task) | Call::Resume(task) => {
@@ -76,21 +84,38 @@ impl Model {
                 self.watch(task, Watcher::Subscriber(who), step);
                 return Ok(None);
             }
-            Call::GetPush(task) => format!("hooks {:?}", [own(task)?.hook.ok_or(NOT_FOUND)?]),
-            Call::ListPush(task) => format!("hooks {:?}", own(task)?.hook.as_slice()),
-            Call::SetPush(task) | Call::DeletePush(task) => {
-                own(task)?;
-                let hook = matches!(call, Call::SetPush(_)).then_some(step);
-                self.tasks.get_mut(&task).unwrap().hook = hook;
-                self.secrets.insert(step, Secret::Hook(who, task));
-                format!("hooks {:?}", hook.as_slice())
+            Call::GetPush(task) => {
+                let hook = own(task)?.hooks.iter().find(|(id, _)| *id == options.hook_id());
+                format!("hooks {:?}", [hook.ok_or(NOT_FOUND)?.1])
             }
+            Call::ListPush(task) => {
+                format!("hooks {:?}", Vec::from_iter(own(task)?.hooks.iter().map(|hook| hook.1)))
+            }
+            Call::SetPush(task) => {
+                own(task)?;
+                self.set_hook(sent, task, options.hook_id());
+                format!("hooks {:?}", [step.of_hook()])
+            }
+            Call::DeletePush(task) => {
+                own(task)?;
+                self.tasks.get_mut(&task).unwrap().hooks.retain(|(id, _)| *id != options.hook_id());
+                "hooks []".into()
+            }
+            Call::Card => format!("card of {agent}"),
+            Call::DefaultCard => return Err("404"),
             Call::ExtendedCard => return Err(UNSUPPORTED),
         }))
     }
 
+    fn set_hook(&mut self, Sent { step, who, .. }: Sent, task: Label, id: Name) {
+        let hooks = &mut self.tasks.get_mut(&task).unwrap().hooks;
+        hooks.retain(|(known, _)| *known != id);
+        hooks.push((id, step.of_hook()));
+        self.secrets.insert(step.of_hook(), Secret::Hook(who, task));
+    }
+
     fn judge(&self, sent: Sent, say: Say, target: Target) -> Result<Verdict, &'static str> {
-        let Sent { step, who, agent } = sent;
+        let Sent { step, who, agent, .. } = sent;
         let is_first = |it: &Task| it.stock == Some(target) && it.owner == who && it.agent == agent;
         if let (Say::Stock, Some(first)) = (say, self.tasks_where(is_first).first()) {
             return Ok(Verdict::Repeats(*first));
@@ -145,13 +170,13 @@ impl Model {
         target: Target,
         wait: Wait,
     ) -> Result<Option<String>, &'static str> {
-        let Sent { step, who, agent } = sent;
+        let Sent { step, who, agent, options } = sent;
         let mood = if let Say::Do(mood) = say { mood } else { Mood::Reply };
         let named = if let Target::In(context) = target { context } else { Context::Of(step) };
         match self.judge(sent, say, target)? {
             Verdict::Repeats(task) => self.answer(sent, wait, task),
             Verdict::Rebuffed(task, code) if wait != Wait::Stream => {
-                return Ok(Some(self.tasks[&task].gist() + code));
+                return Ok(Some(self.shown_to(step, task) + code));
             }
             Verdict::Rebuffed(task, _) => self.answer(sent, wait, task),
             Verdict::Refused(code) => {
@@ -165,6 +190,7 @@ impl Model {
             }
             Verdict::Turn { session, task } => {
                 self.enqueue(session, task, step, who, mood);
+                options.hook.inspect(|id| self.set_hook(sent, task, id));
                 if say == Say::Stock {
                     self.tasks.get_mut(&task).unwrap().stock = Some(target);
                 }
@@ -181,7 +207,9 @@ impl Model {
             // Sent on the context, the answer is a task of her own that takes the same outcome.
             Verdict::Decides(task, approved) => {
                 let session = self.tasks[&task].session;
-                self.sessions.get_mut(&session.unwrap()).unwrap().person_spoke |= who.is_person();
+                let spoken_in = self.sessions.get_mut(&session.unwrap()).unwrap();
+                spoken_in.person_spoke |= who.is_person();
+                spoken_in.turns.push(step);
                 let mirror = Task::new(step, who, agent, named);
                 self.tasks.insert(step, Task { session, state: State::Working, ..mirror });
                 self.answer(sent, wait, step);
@@ -194,7 +222,7 @@ impl Model {
 
     fn answer(&mut self, Sent { step, who, .. }: Sent, wait: Wait, task: Label) {
         match wait {
-            Wait::No => self.tell(Reader::Http(who), step, self.tasks[&task].gist()),
+            Wait::No => self.tell(Reader::Http(who), step, self.shown_to(step, task)),
             Wait::Block => self.watch(task, Watcher::Call(who), step),
             Wait::Stream => {
                 self.tell(Reader::Http(who), step, "stream");

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Line, Model, Reader, Secret, State, Task, may_approve, turns::Watcher};
-use crate::story::{Acp, Context, Editor, Label, Mood, NOBODY, Who};
+use super::{Line, Model, Reader, Secret, State, Task, may_approve, refusal, turns::Watcher};
+use crate::story::{Acp, Context, Cwd, Editor, Label, Mood, NOBODY, Who};
 
 const SIGN_IN_FIRST: &str = "-32000";
 const NO_SESSION: &str = "-32002";
@@ -18,9 +18,15 @@ pub(crate) struct Connection {
 impl Model {
     pub(super) fn acp(&mut self, step: Label, line: Line, act: Acp) -> Option<()> {
         let (who, _) = line;
-        let signed_in = self.editors.get(&line).map_or(who != NOBODY, |it| it.signed_in);
+        if let Some(status) = refusal(who).filter(|_| who != NOBODY && line.1 == Editor::Socket) {
+            self.tell(Reader::Editor(line), step, status);
+            return Some(());
+        }
+        let signed_in = self.editors.get(&line).map_or(!who.is_turned_away(), |it| it.signed_in);
         match act {
-            Acp::Authenticate(other) if who == NOBODY || other == NOBODY => return None,
+            Acp::Authenticate(other) if who.is_turned_away() || other.is_turned_away() => {
+                return None;
+            }
             Acp::HangUp => return self.editors.contains_key(&line).then(|| self.leave(line)),
             // Under a running turn the answer depends on its replica, which the model leaves out.
             Acp::SetMode(context) | Acp::SetOption(context)
@@ -78,9 +84,12 @@ impl Model {
         let mut replay = Vec::new();
         match act {
             Acp::Prompt(mood, context) => return self.prompt(step, line, mood, context),
-            Acp::List => return Ok(Some(format!("{:?}", self.contexts(who, agent)))),
+            Acp::List(filter) => {
+                return Ok(Some(format!("{:?}", self.session_list(who, agent, filter))));
+            }
             Acp::New => {
                 self.open_session(step, who, agent, Context::Of(step));
+                self.sessions.get_mut(&step).unwrap().cwd = Cwd::Of(step);
                 self.editor(line).attached.insert(Context::Of(step), step);
             }
             Acp::Load(context) | Acp::Resume(context) => {

@@ -5,6 +5,7 @@
 
 use super::{
     Link, Model, Notice, Session,
+    channels::Logged,
     hub::{Answer, BREACH},
     ok,
 };
@@ -14,6 +15,7 @@ impl Model {
     /// The resident accepts at once. Nothing can act as it, so the channel's record leaves it out.
     pub(super) fn consult(&mut self, step: Label, link: Link, by: Label) -> Answer {
         self.open(step, link, by, &[])?;
+        self.channels.get_mut(&step).unwrap().log = vec![Logged::Invite(by), Logged::Unmarked];
         self.announce(step, Notice::Opened, ok([step]));
         Ok(Vec::new())
     }
@@ -41,7 +43,10 @@ impl Model {
         }
         self.enqueue(session, step, step, owner, Mood::Reply);
         self.advance(session);
-        self.channels.get_mut(&label).unwrap().answers.push(step);
+        let channel = self.channels.get_mut(&label).unwrap();
+        channel.answers.push(step);
+        // The answer repeats the question's marker.
+        channel.log.extend([Logged::Post(step); 2]);
         self.owe(&[by], label, Notice::Post(step));
         Ok(Vec::new())
     }

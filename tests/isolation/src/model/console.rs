@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Model, Reader, Secret, State, turns::Watcher};
-use crate::story::{AGENTS, Agent, Console, Context, FAR, Label, NOBODY, Who};
+use super::{Model, Reader, Secret, State, refusal, turns::Watcher};
+use crate::story::{AGENTS, Agent, Console, Context, FAR, Label, SessionFilter, Turns, Who};
 
 const NOT_FOUND: &str = "404";
 const REFUSED: &str = "409";
@@ -11,9 +11,9 @@ const REFUSED: &str = "409";
 impl Model {
     pub(super) fn console(&mut self, step: Label, who: Who, agent: Agent, act: Console) {
         self.secrets.insert(step, Secret::Said { by: who, session: None });
-        let answer = match act {
-            Console::Page | Console::Script => Ok(Some("ok".into())),
-            _ if who == NOBODY => Err("401"),
+        let answer = match (act, refusal(who)) {
+            (Console::Page | Console::Script, _) => Ok(Some("ok".into())),
+            (_, Some(status)) => Err(status),
             _ if !who.is_person() => Err("403"),
             _ => self.console_call(step, who, agent, act),
         };
@@ -38,9 +38,16 @@ impl Model {
         match act {
             Console::Overview => return Ok(Some(self.overview(who))),
             _ if !Self::serves(agent, who) => return Err(NOT_FOUND),
-            Console::List => return Ok(Some(format!("{:?}", self.contexts(who, agent)))),
-            Console::Read(context) => {
-                let turns = find(context)?.1.history.iter().map(|(turn, _)| turn);
+            Console::List(page_token) => {
+                let listed = self.session_list(who, agent, SessionFilter { cwd: None, page_token });
+                return Ok(Some(format!("{listed:?}")));
+            }
+            Console::Read(context, Turns { first, last }) => {
+                let (_, session) = find(context)?;
+                let wanted = first.unwrap_or(0)..=last.unwrap_or(usize::MAX);
+                let has_run = |turn| session.history.iter().any(|(it, _)| it == turn);
+                let turns = (1..).zip(&session.turns).filter(|(number, _)| wanted.contains(number));
+                let turns = turns.map(|(_, turn)| turn).filter(|turn| has_run(*turn));
                 return Ok(Some(format!("{:?}", Vec::from_iter(turns))));
             }
             Console::Follow(task) => {
@@ -77,7 +84,8 @@ impl Model {
 
     fn overview(&self, who: Who) -> String {
         let agents = AGENTS.into_iter().chain([FAR]).filter(|agent| Self::serves(agent, who));
-        let agents = agents.map(|agent| (agent, self.contexts(who, agent)));
+        let agents =
+            agents.map(|agent| (agent, self.session_list(who, agent, SessionFilter::default())));
         let tasks = self.tasks.iter().filter_map(|(label, task)| {
             let task = self.reached_task(who, task.agent, *label)?;
             Some((label, task.agent, task.owner.actor, task.state.name()))

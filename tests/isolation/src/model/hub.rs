@@ -1,9 +1,9 @@
-//! The hub's identities and channels. An answer is an error's code, or the markers that it holds.
+//! The hub's connections and identities. An answer is an error's code, or the markers that it holds.
 
 use std::collections::BTreeSet;
 
-use super::{Link, Model, Reader, Secret, Topic, reaches};
-use crate::story::{Entry, Label, NOBODY, Name, Op, Who};
+use super::{Link, Model, Notice, Reader, Secret, Topic, reaches, refusal};
+use crate::story::{AgentFilter, Entry, Label, NOBODY, Name, Op, Replay, Who};
 
 pub(super) const NOT_FOUND: &str = "not_found";
 pub(super) const DENIED: &str = "access_denied";
@@ -16,48 +16,18 @@ pub(crate) struct Identity {
     pub(crate) name: Name,
     pub(crate) owner: Who,
     pub(crate) link: Option<Link>,
-    /// What it has not acknowledged, and in which channel.
-    pub(crate) owed: Vec<(Label, Notice)>,
-    resume: Label,
+    pub(crate) owed: Vec<Owed>,
+    pub(crate) resume: Label,
     skill: Label,
+    human: bool,
 }
 
-pub(crate) struct Channel {
-    pub(crate) creator: Who,
-    pub(crate) participants: Vec<Label>,
-    /// The invitees that have yet to accept.
-    pub(crate) awaited: Vec<Label>,
-    pub(crate) ended: bool,
-    /// The connection whose `create_channel` has yet to be answered.
-    opener: Option<Link>,
-    /// Each post, its sender, and whether it used the idempotency key.
-    posts: Vec<(Label, Label, bool)>,
-    /// What the resident agent has been asked here.
-    pub(super) answers: Vec<Label>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Notice {
-    Invite,
-    Opened,
-    Post(Label),
-    Ended,
-}
-
-impl Notice {
-    pub(crate) fn post(self) -> Option<Label> {
-        if let Self::Post(label) = self { Some(label) } else { None }
-    }
-}
-
-impl Channel {
-    pub(crate) fn has_resident(&self) -> bool {
-        self.participants.len() == 1
-    }
-
-    pub(crate) fn is_open(&self) -> bool {
-        self.awaited.is_empty() && !self.ended
-    }
+/// An envelope that its recipient has not acknowledged.
+#[derive(Clone, Copy)]
+pub(crate) struct Owed {
+    pub(crate) channel: Label,
+    pub(crate) notice: Notice,
+    pub(super) since: Label,
 }
 
 pub(crate) fn ok(markers: impl IntoIterator<Item = Label>) -> String {
@@ -66,18 +36,28 @@ pub(crate) fn ok(markers: impl IntoIterator<Item = Label>) -> String {
 
 impl Model {
     pub(super) fn hub(&mut self, step: Label, link: Link, op: &Op) -> Option<()> {
-        let answer = match (op, link.0) {
+        // On her first connection a token goes with the upgrade, and on her second in a frame.
+        if let Some(status) = refusal(link.0).filter(|_| link.0 != NOBODY && link.1 == 0) {
+            self.tell(Reader::Hub(link), step, status);
+            return Some(());
+        }
+        let answer = match (op, link.0.is_turned_away()) {
             (Op::HangUp, _) => return self.links.contains_key(&link).then(|| self.unlink(link)),
-            (Op::Register { claim: Some(_), .. } | Op::Hello { claim: Some(_), .. }, NOBODY) => {
+            (Op::Register { claim: Some(_), .. } | Op::Hello { claim: Some(_), .. }, true) => {
                 return None;
             }
             (&Op::Ask { by, channel }, _) if self.would_go_unanswered(link, by, channel) => {
                 return None;
             }
-            (Op::Ack { .. }, NOBODY) => Ok(Vec::new()),
-            (_, NOBODY) => Err(AUTH_FAILED),
-            (_, who) => {
-                self.links.entry(link).or_default().insert(who);
+            (Op::Receipt { .. }, true) => Ok(Vec::new()),
+            (_, true) => Err(AUTH_FAILED),
+            (&Op::Hello { name, replay: Replay::After(post), .. }, _)
+                if !self.is_owed(link.0.tenant, name, post) =>
+            {
+                return None;
+            }
+            (_, false) => {
+                self.links.entry(link).or_default().insert(link.0);
                 self.on_identities(step, link, op)
             }
         };
@@ -92,7 +72,7 @@ impl Model {
         let listed = |label| self.identities.get(&label).filter(|it| it.owner.tenant == tenant);
         let mut directory = self.identities.keys().copied().filter(|it| listed(*it).is_some());
         match *op {
-            Op::ListAgents => return Ok(directory.collect()),
+            Op::ListAgents(filter) => return Ok(self.search(directory, filter)),
             Op::Find(name) => return Ok(Vec::from_iter(self.identity_named(tenant, name))),
             Op::LookUp(entry, label) => {
                 return match (entry, directory.find(|it| *it == label).and_then(listed)) {
@@ -103,11 +83,12 @@ impl Model {
                     (Entry::Skill, Some(identity)) => Ok(vec![identity.skill]),
                 };
             }
-            Op::Register { name, claim } => {
+            Op::Register { name, claim, human } => {
                 let (owner, link) = (self.present(link, claim)?, Some(link));
                 self.identity_named(tenant, name).map_or(Ok(()), |_| Err(BREACH))?;
                 let (owed, resume, skill) = (Vec::new(), step, step);
-                self.identities.insert(step, Identity { name, owner, link, owed, resume, skill });
+                self.identities
+                    .insert(step, Identity { name, owner, link, owed, resume, skill, human });
                 self.secrets.insert(step, Secret::Listed(tenant));
                 return Ok(vec![step]);
             }
@@ -117,8 +98,13 @@ impl Model {
                 let identity = self.identities.get_mut(&label).unwrap();
                 reaches(who, identity.owner).then_some(()).ok_or(AUTH_FAILED)?;
                 identity.link = Some(link);
-                let owed = if replay { identity.owed.clone() } else { Vec::new() };
-                owed.into_iter().for_each(|(channel, notice)| self.notify(label, channel, notice));
+                let mut owed = identity.owed.clone();
+                owed.retain(|it| match replay {
+                    Replay::Nothing => false,
+                    Replay::All => true,
+                    Replay::After(post) => it.since > post,
+                });
+                owed.into_iter().for_each(|it| self.notify(label, it.channel, it.notice));
             }
             Op::Unregister { by } => {
                 self.acting_as(link, by)?;
@@ -129,12 +115,18 @@ impl Model {
                 *(if matches!(op, Op::SetSkill { .. }) { skill } else { resume }) = step;
                 self.secrets.insert(step, Secret::Listed(tenant));
             }
-            Op::SetRule { by } | Op::PendingTurns { by } | Op::FireEvent { by } => {
+            Op::SetRule { by } | Op::PendingTurns { by } => {
                 self.acting_as(link, by)?;
             }
-            Op::Ack { by, channel, envelope } => {
-                if let Ok(identity) = self.acting_as(link, by) {
-                    identity.owed.retain(|owed| *owed != (channel, Notice::Post(envelope)));
+            Op::FireEvent { by, kind, .. } => {
+                self.acting_as(link, by)?;
+                (kind == "mirror_failed").then_some(()).ok_or(DENIED)?;
+            }
+            Op::Receipt { by, channel, envelope, ack } => {
+                if ack && let Ok(identity) = self.acting_as(link, by) {
+                    identity
+                        .owed
+                        .retain(|it| (it.channel, it.notice) != (channel, Notice::Post(envelope)));
                 }
             }
             _ => return self.on_channels(step, link, op),
@@ -142,147 +134,27 @@ impl Model {
         Ok(Vec::new())
     }
 
-    fn on_channels(&mut self, step: Label, link: Link, op: &Op) -> Answer {
-        let readable = |post: &Label| self.may_read(Reader::Hub(link), *post);
-        Ok(match *op {
-            Op::Open { by, ref invitees } => return self.open(step, link, by, invitees),
-            Op::Consult { by } => return self.consult(step, link, by),
-            Op::Ask { by, channel } => return self.ask(step, link, by, channel),
-            Op::Accept { by, channel } => return self.accept(link, by, channel),
-            Op::Post { by, channel, ref audience, keyed } => {
-                return self.post(step, link, (by, channel), audience.as_deref(), keyed);
-            }
-            Op::GetChannel(label) => self.joined(link, label).map(|_| vec![label])?,
-            Op::Close(label) => {
-                self.joined(link, label)?;
-                self.end_channel(label);
-                vec![label]
-            }
-            Op::ReadLog(label) => {
-                let Channel { posts, answers, .. } = self.joined(link, label)?;
-                let posts = posts.iter().map(|(post, ..)| *post).filter(readable);
-                posts.chain(answers.clone()).chain([label]).collect()
-            }
-            Op::FindLatest { channel, sender } => {
-                let channel = self.joined(link, channel)?;
-                let latest =
-                    channel.posts.iter().rfind(|(_, by, _)| *by == sender && !channel.ended);
-                Vec::from_iter(latest.map(|(post, ..)| *post).filter(readable))
-            }
-            Op::ListChannels { by } => {
-                by.map(|by| self.acting_as(link, by)).transpose()?;
-                let mut listed = Vec::from_iter(self.channels.keys().copied());
-                listed.retain(|label| {
-                    let joined = self.joined(link, *label);
-                    joined.is_ok_and(|it| by.is_none_or(|by| it.participants.contains(&by)))
-                });
-                listed
-            }
-            Op::CanSend { by, channel } => {
-                self.acting_as(link, by)?;
-                let yes = self.seated(link, by, channel).is_ok_and(|channel| !channel.ended);
-                Vec::from_iter(yes.then_some(step))
-            }
-            Op::ReportFailure { by, channel } => {
-                self.acting_as(link, by)?;
-                self.seated(link, by, channel).map(|_| vec![])?
-            }
-            _ => return self.on_tasks(step, link, op),
-        })
-    }
-
-    pub(super) fn open(
-        &mut self,
-        step: Label,
-        link: Link,
-        by: Label,
-        invitees: &[Label],
-    ) -> Answer {
-        let creator = self.acting_as(link, by)?.owner;
-        let is_listed =
-            |it| self.identities.get(it).is_some_and(|it| it.owner.tenant == creator.tenant);
-        invitees.iter().all(is_listed).then_some(()).ok_or(NOT_FOUND)?;
-        let (participants, awaited) = ([&[by], invitees].concat(), invitees.to_vec());
-        self.secrets.insert(step, Secret::Channel(link));
-        let (ended, opener, (posts, answers)) = (false, Some(link), Default::default());
-        self.channels.insert(
-            step,
-            Channel { creator, participants, awaited, ended, opener, posts, answers },
-        );
-        self.owe(invitees, step, Notice::Invite);
-        Ok(Vec::new())
-    }
-
-    fn accept(&mut self, link: Link, by: Label, label: Label) -> Answer {
-        self.acting_as(link, by)?;
-        let channel = self.channel(link, label)?;
-        (channel.participants.contains(&by) && !channel.ended).then_some(()).ok_or(BREACH)?;
-        let channel = self.channels.get_mut(&label).unwrap();
-        let is_last = channel.awaited == [by];
-        channel.awaited.retain(|invitee| *invitee != by);
-        if is_last {
-            self.announce(label, Notice::Opened, ok([label]));
+    fn search(&self, directory: impl Iterator<Item = Label>, filter: AgentFilter) -> Vec<Label> {
+        let AgentFilter { capability, summary, human, by_name, limit } = filter;
+        let mut found = Vec::from_iter(directory.filter(|label| {
+            let identity = &self.identities[label];
+            capability.into_iter().chain(summary).all(|resume| resume == identity.resume)
+                && human.is_none_or(|it| it == identity.human)
+        }));
+        if by_name {
+            found.sort_by_key(|label| self.identities[label].name);
         }
-        Ok(Vec::new())
+        found.truncate(limit.unwrap_or(usize::MAX));
+        found
     }
 
-    fn post(
-        &mut self,
-        step: Label,
-        link: Link,
-        (by, label): (Label, Label),
-        audience: Option<&[Label]>,
-        keyed: bool,
-    ) -> Answer {
-        self.acting_as(link, by)?;
-        let channel = self.channel(link, label)?;
-        if keyed && channel.posts.iter().any(|(_, sender, keyed)| *sender == by && *keyed) {
-            return Ok(Vec::new());
-        }
-        let others = || channel.participants.iter().copied().filter(|it| *it != by).collect();
-        let mut recipients = audience.map_or_else(others, <[Label]>::to_vec);
-        recipients.sort();
-        recipients.dedup();
-        let readers = [&recipients[..], &[by]].concat();
-        let is_inside = readers.iter().all(|it| channel.participants.contains(it));
-        (is_inside && channel.is_open()).then_some(()).ok_or(BREACH)?;
-        self.channels.get_mut(&label).unwrap().posts.push((step, by, keyed));
-        self.secrets.insert(step, Secret::Among(readers));
-        self.owe(&recipients, label, Notice::Post(step));
-        Ok(Vec::new())
+    /// Stories replay only from such a post, since the id of any other may not be known.
+    fn is_owed(&self, tenant: Name, name: Name, post: Label) -> bool {
+        let identity = self.identity_named(tenant, name).map(|label| &self.identities[&label]);
+        identity.is_some_and(|it| it.owed.iter().any(|owed| owed.notice == Notice::Post(post)))
     }
 
-    pub(super) fn expire_channels(&mut self) {
-        Vec::from_iter(self.channels.keys().copied())
-            .into_iter()
-            .for_each(|it| self.end_channel(it));
-    }
-
-    fn end_channel(&mut self, label: Label) {
-        if !std::mem::replace(&mut self.channels.get_mut(&label).unwrap().ended, true) {
-            self.announce(label, Notice::Ended, BREACH.into());
-        }
-    }
-
-    /// Tells every participant, and answers `create_channel` if it is still waiting.
-    pub(super) fn announce(&mut self, label: Label, notice: Notice, answer: String) {
-        let channel = self.channels.get_mut(&label).unwrap();
-        let (participants, opener) = (channel.participants.clone(), channel.opener.take());
-        self.owe(&participants, label, notice);
-        if let Some(opener) = opener {
-            self.tell(Reader::Hub(opener), label, answer);
-        }
-    }
-
-    pub(super) fn owe(&mut self, recipients: &[Label], channel: Label, notice: Notice) {
-        for recipient in recipients {
-            let Some(identity) = self.identities.get_mut(recipient) else { continue };
-            identity.owed.push((channel, notice));
-            self.notify(*recipient, channel, notice);
-        }
-    }
-
-    fn notify(&mut self, identity: Label, channel: Label, notice: Notice) {
+    pub(super) fn notify(&mut self, identity: Label, channel: Label, notice: Notice) {
         let Some(link) = self.identities[&identity].link else { return };
         let ear = (Reader::Hub(link), Topic::Inbox { identity, channel });
         self.outcome.heard.push((ear, format!("{notice:?}")));
@@ -322,25 +194,5 @@ impl Model {
         by: Label,
     ) -> Result<&mut Identity, &'static str> {
         self.identities.get_mut(&by).filter(|it| it.link == Some(link)).ok_or(DENIED)
-    }
-
-    pub(super) fn channel(&self, link: Link, label: Label) -> Result<&Channel, &'static str> {
-        self.channels.get(&label).filter(|it| it.creator.tenant == link.0.tenant).ok_or(NOT_FOUND)
-    }
-
-    /// A channel that some identity of this connection takes part in.
-    pub(super) fn joined(&self, link: Link, label: Label) -> Result<&Channel, &'static str> {
-        let channel = self.channel(link, label)?;
-        self.holds_any(link, &channel.participants).then_some(channel).ok_or(DENIED)
-    }
-
-    /// A channel that this identity takes part in.
-    pub(super) fn seated(
-        &self,
-        link: Link,
-        by: Label,
-        label: Label,
-    ) -> Result<&Channel, &'static str> {
-        Some(self.channel(link, label)?).filter(|it| it.participants.contains(&by)).ok_or(DENIED)
     }
 }

@@ -6,9 +6,11 @@
 mod a2a;
 mod acp;
 mod bridges;
+mod channels;
 mod console;
 mod hub;
 mod hub_tasks;
+mod lists;
 mod turns;
 
 use std::{
@@ -16,12 +18,11 @@ use std::{
     mem,
 };
 
-pub(crate) use hub::{Notice, ok};
+pub(crate) use channels::Notice;
+pub(crate) use hub::ok;
 pub(crate) use turns::{MAX_QUEUED, Session, State, Task};
 
-use crate::story::{
-    Act, Agent, Context, Editor, Event, FAR, FARS_OWNER, Label, NOBODY, Name, RELAYER, Step, Who,
-};
+use crate::story::{Act, Agent, Editor, Event, FAR, FARS_OWNER, Label, Name, RELAYER, Step, Who};
 
 /// An ACP connection.
 pub(crate) type Line = (Who, Editor);
@@ -36,10 +37,14 @@ pub(crate) struct Model {
     /// The credentials that each open hub connection has presented.
     links: BTreeMap<Link, BTreeSet<Who>>,
     pub(crate) identities: BTreeMap<Label, hub::Identity>,
-    pub(crate) channels: BTreeMap<Label, hub::Channel>,
+    pub(crate) channels: BTreeMap<Label, channels::Channel>,
     /// By tenant and id.
     pub(crate) hub_tasks: BTreeMap<(Name, Name), hub_tasks::Record>,
     secrets: BTreeMap<Label, Secret>,
+    /// The `historyLength` of each step that gave one.
+    history_lengths: BTreeMap<Label, usize>,
+    /// The step being taken, which is the model's only clock.
+    now: Label,
     outcome: Outcome,
 }
 
@@ -98,6 +103,11 @@ fn reaches(who: Who, owner: Who) -> bool {
     who == owner || who == owner.person()
 }
 
+/// The status with which every door answers a request of hers over HTTP, if it turns her away.
+fn refusal(who: Who) -> Option<&'static str> {
+    who.is_turned_away().then_some(if who.is_person() { "401" } else { "403" })
+}
+
 fn may_approve(who: Who) -> bool {
     who.is_person() || who.actor == Some(RELAYER)
 }
@@ -105,9 +115,10 @@ fn may_approve(who: Who) -> bool {
 impl Model {
     /// `None`, with nothing changed, if the step cannot be taken as things stand.
     pub(crate) fn apply(&mut self, step: &Step) -> Option<Outcome> {
-        let Step { label, who, ref act } = *step;
+        let Step { label, who, ref act, extras: _ } = *step;
+        self.now = label;
         match act {
-            Act::A2a(route, call) => self.a2a(label, who, route.agent, *call)?,
+            Act::A2a(route, call, options) => self.a2a(label, who, route.agent, *call, *options)?,
             Act::Acp(editor, act) => self.acp(label, (who, *editor), *act)?,
             Act::Hub(number, op) => self.hub(label, (who, *number), op)?,
             Act::Console(agent, _, act) => self.console(label, who, agent, *act),
@@ -153,7 +164,9 @@ impl Model {
                 let is_its = self.tasks.get(task).is_none_or(|it| it.messages.contains(&marker));
                 (is_its || marker == hook) && self.may_read(Reader::Http(*by), marker)
             }
-            (Reader::Hub((who, _)), Secret::Listed(tenant)) => who.tenant == *tenant,
+            (Reader::Hub((who, _)), Secret::Listed(tenant)) => {
+                who.tenant == *tenant && !who.is_turned_away()
+            }
             (Reader::Hub(link), Secret::Channel(opener)) => {
                 link == *opener || self.joined(link, marker).is_ok()
             }
@@ -180,13 +193,7 @@ impl Model {
 
     /// A session that she may speak in, load and list.
     fn admits(session: &Session, who: Who, agent: Agent) -> bool {
-        who != NOBODY && reaches(who, session.owner) && session.agent == agent
-    }
-
-    /// The ids of all such sessions.
-    fn contexts(&self, who: Who, agent: Agent) -> BTreeSet<Context> {
-        let listed = self.sessions.values().filter(|it| Self::admits(it, who, agent));
-        listed.map(|it| it.context).collect()
+        reaches(who, session.owner) && session.agent == agent
     }
 
     /// An agent that has dialled in is there only for its own tenant.

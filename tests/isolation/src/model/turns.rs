@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::{Line, Model, Reader, Secret, may_approve};
-use crate::story::{Agent, Context, FAR, Label, Mood, Target, Who};
+use crate::story::{Agent, Context, Cwd, FAR, Label, Mood, Name, Target, Who};
 
 pub(crate) const MAX_QUEUED: usize = 2;
 
@@ -11,6 +11,9 @@ pub(crate) struct Session {
     pub(crate) owner: Who,
     pub(crate) agent: Agent,
     pub(crate) context: Context,
+    pub(crate) cwd: Cwd,
+    /// The steps that were given a turn, whether or not it ran. The first has the number 1.
+    pub(super) turns: Vec<Label>,
     /// The task that has the turn, then those that wait for it.
     pub(super) queue: Vec<Label>,
     /// The turns that have run, and whether each failed.
@@ -25,11 +28,16 @@ pub(crate) struct Task {
     /// A refusal has none.
     pub(super) session: Option<Label>,
     pub(crate) state: State,
+    /// The step that gave it its status.
+    pub(super) changed: Label,
     pub(crate) messages: Vec<Label>,
+    /// The messages that the agent answered with a question.
+    pub(super) questioned: Vec<Label>,
     /// The message of its latest turn, and what that tells the agent to do.
     pub(crate) turn: Label,
     pub(super) mood: Mood,
-    pub(crate) hook: Option<Label>,
+    /// The id and the marker of each push configuration.
+    pub(crate) hooks: Vec<(Name, Label)>,
     /// Where it was sent, if it is a stock message that can be repeated.
     pub(super) stock: Option<Target>,
     pub(super) watchers: Vec<(Watcher, Label)>,
@@ -88,18 +96,29 @@ impl Task {
             context,
             session: None,
             state: State::Submitted,
+            changed: label,
             messages: vec![label],
+            questioned: Vec::new(),
             turn: label,
             mood: Mood::Reply,
-            hook: None,
+            hooks: Vec::new(),
             stock: None,
             watchers: Vec::new(),
         }
     }
 
-    pub(super) fn gist(&self) -> String {
+    pub(super) fn gist(&self, history_length: Option<usize>) -> String {
         let code = if let State::Failed(code) = self.state { code } else { "" };
-        format!("{:?} {} {code}", self.messages, self.state.name())
+        // A question has no marker, but takes a place in the history once it is no longer open.
+        let is_open = |message| self.state == State::Asking && self.turn == message;
+        let history = self.messages.iter().flat_map(|&message| {
+            let is_followed = self.questioned.contains(&message) && !is_open(message);
+            [Some(message)].into_iter().chain(is_followed.then_some(None))
+        });
+        let latest = history.rev().take(history_length.unwrap_or(usize::MAX));
+        let mut shown = Vec::from_iter(latest.flatten());
+        shown.reverse();
+        format!("{shown:?} {} {code}", self.state.name())
     }
 
     /// Whether its owner has a stream open on it.
@@ -124,8 +143,9 @@ impl Model {
     }
 
     pub(super) fn open_session(&mut self, key: Label, owner: Who, agent: Agent, context: Context) {
-        let (queue, history) = Default::default();
-        let session = Session { owner, agent, context, queue, history, person_spoke: false };
+        let (cwd, (turns, queue, history)) = (Cwd::Root, Default::default());
+        let session =
+            Session { owner, agent, context, cwd, turns, queue, history, person_spoke: false };
         self.sessions.insert(key, session);
     }
 
@@ -142,12 +162,13 @@ impl Model {
     pub(super) fn enqueue(&mut self, key: Label, task: Label, turn: Label, who: Who, mood: Mood) {
         let session = self.sessions.get_mut(&key).unwrap();
         session.queue.push(task);
+        session.turns.push(turn);
         session.person_spoke |= who.is_person();
         self.outcome.moved.insert(task);
         let new = || Task::new(turn, who, session.agent, session.context);
         let task = self.tasks.entry(task).and_modify(|it| it.messages.push(turn));
         let task = task.or_insert_with(new);
-        (task.session, task.turn, task.mood) = (Some(key), turn, mood);
+        (task.session, task.turn, task.mood, task.changed) = (Some(key), turn, mood, turn);
         task.state = if session.queue.len() == 1 { State::Working } else { State::Submitted };
     }
 
@@ -243,7 +264,8 @@ impl Model {
 
     fn set_state(&mut self, label: Label, state: State) {
         let task = self.tasks.get_mut(&label).unwrap();
-        task.state = state;
+        (task.state, task.changed) = (state, self.now);
+        task.questioned.extend((state == State::Asking).then_some(task.turn));
         if let Some(session) = task.session.and_then(|key| self.sessions.get_mut(&key)) {
             session.queue.retain(|queued| *queued != label || state.holds_session());
             let own_turn = session.history.iter_mut().filter(|(turn, _)| *turn == task.turn);
@@ -255,9 +277,14 @@ impl Model {
         }
     }
 
+    /// A task, with as much of its history as this step asked for.
+    pub(super) fn shown_to(&self, step: Label, task: Label) -> String {
+        self.tasks[&task].gist(self.history_lengths.get(&step).copied())
+    }
+
     /// Answers a request that waits on a task, or keeps it for later.
     pub(super) fn watch(&mut self, label: Label, watcher: Watcher, step: Label) {
-        let (state, gist) = (self.tasks[&label].state, self.tasks[&label].gist());
+        let (state, gist) = (self.tasks[&label].state, self.shown_to(step, label));
         let is_settled = state.has_ended() || state.needs_input();
         let (reader, answer) = match (watcher, state) {
             (Watcher::Call(who), _) if is_settled => (Reader::Http(who), gist.as_str()),

@@ -1,30 +1,28 @@
 //! An A2A client, for each binding and dialect.
 
+use std::collections::BTreeMap;
+
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 
-use super::{
-    Frame, Frames, Play,
-    marks::{Kind, Marks},
-};
+use super::{Door, Frame, Frames, Play, marks::Marks};
 use crate::{
     model::Reader,
-    story::{Binding, Call, Label, Route, Say, Target, Wait, Who},
+    story::{Binding, Call, Label, Options, Route, Wait, Who},
 };
 
-/// Small, so that most lists take several pages.
-const PAGE_SIZE: usize = 4;
-
-const HOOK_ID: &str = "hook";
+const CARD: &str = ".well-known/agent-card.json";
+const AGENTS_ROUTE: &str = "/a2a/{*path}";
 
 /// One request, which goes on beside the play until it is answered.
 struct Request {
     http: reqwest::Client,
     url: String,
-    token: Option<String>,
+    headers: BTreeMap<&'static str, String>,
     binding: Binding,
     call: Call,
-    params: Value,
+    /// The JSON-RPC request. REST sends only its `params`.
+    envelope: Value,
     step: Label,
     reader: Reader,
     marks: Marks,
@@ -51,7 +49,7 @@ fn spell(call: Call) -> [&'static str; 3] {
         Call::GetPush(_) => [
             "GetTaskPushNotificationConfig",
             "tasks/pushNotificationConfig/get",
-            "GET tasks/{}/pushNotificationConfigs/hook",
+            "GET tasks/{}/pushNotificationConfigs/{hook}",
         ],
         Call::ListPush(_) => [
             "ListTaskPushNotificationConfigs",
@@ -61,91 +59,48 @@ fn spell(call: Call) -> [&'static str; 3] {
         Call::DeletePush(_) => [
             "DeleteTaskPushNotificationConfig",
             "tasks/pushNotificationConfig/delete",
-            "DELETE tasks/{}/pushNotificationConfigs/hook",
+            "DELETE tasks/{}/pushNotificationConfigs/{hook}",
         ],
         Call::ExtendedCard => {
             ["GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard", "GET extendedAgentCard"]
         }
+        Call::Card | Call::DefaultCard => [""; 3],
     }
 }
 
 impl Play<'_> {
-    pub(super) fn call(&mut self, who: Who, Route { agent, binding, replica }: Route, call: Call) {
+    pub(super) fn call(&mut self, who: Who, route: Route, call: Call, options: Options) {
+        let Route { agent, binding, replica } = route;
+        let server = format!("http://{}", self.world.replica(replica).address);
+        let url = format!("{server}/a2a/{agent}");
+        let params = self.params(call, options, binding, &url);
+        let mut headers = self.headers(call, binding);
         let [new, old, _] = spell(call);
-        let is_old = binding == Binding::V03;
-        self.methods.insert(format!("A2A {binding:?} {}", if is_old { old } else { new }));
-        let url = format!("http://{}/a2a/{agent}", self.world.replica(replica).address);
+        let (route, method, url) = match call {
+            Call::DefaultCard => (&*format!("/{CARD}"), CARD.into(), format!("{server}/{CARD}")),
+            Call::Card => (AGENTS_ROUTE, CARD.into(), format!("{url}/{CARD}")),
+            _ if binding == Binding::V03 => (AGENTS_ROUTE, format!("V03 {old}"), url),
+            _ => (AGENTS_ROUTE, format!("{binding:?} {new}"), url),
+        };
+        let name = if binding == Binding::V03 { old } else { new };
+        let envelope =
+            json!({ "jsonrpc": "2.0", "id": self.now.0, "method": name, "params": params });
+        self.note(who, Door::A2a, method, params);
+        self.note(who, Door::A2a, route, json!([envelope, headers]));
+        headers.extend(self.token(who).map(|token| ("authorization", format!("Bearer {token}"))));
         let request = Request {
             http: self.world.http.clone(),
-            token: self.token(who),
-            params: self.params(call, is_old, &url),
             url,
+            headers,
             binding,
             call,
+            envelope,
             step: self.now,
             reader: Reader::Http(who),
             marks: self.marks,
             frames: self.frames.clone(),
         };
         self.requests.spawn(request.make());
-    }
-
-    fn params(&mut self, call: Call, is_old: bool, url: &str) -> Value {
-        let mut id = |task| self.ids.of(Kind::Task, task);
-        match call {
-            Call::Send(say, target, wait) => {
-                let waits = wait != Wait::No;
-                let configuration = json!({ "blocking": waits, "returnImmediately": !waits });
-                json!({ "message": self.message(say, target, is_old), "configuration": configuration })
-            }
-            Call::List(context) => {
-                let context = context.map(|it| self.ids.context(it)).unwrap_or_default();
-                json!({ "contextId": context, "pageSize": PAGE_SIZE, "includeArtifacts": true })
-            }
-            Call::Get(task) | Call::Cancel(task) | Call::Subscribe(task) | Call::Resume(task) => {
-                json!({ "id": id(task) })
-            }
-            Call::SetPush(task) => {
-                let (task, token) = (id(task), self.marks.marker(self.now));
-                let hook = json!({ "taskId": task, "id": HOOK_ID, "url": url, "token": token });
-                if is_old {
-                    json!({ "taskId": task, "pushNotificationConfig": hook })
-                } else {
-                    hook
-                }
-            }
-            Call::GetPush(task) | Call::ListPush(task) | Call::DeletePush(task) => match is_old {
-                true => json!({ "id": id(task), "pushNotificationConfigId": HOOK_ID }),
-                false => json!({ "taskId": id(task), "id": HOOK_ID }),
-            },
-            Call::ExtendedCard => json!({}),
-        }
-    }
-
-    /// Every message has the same id, which must never make two of them one.
-    fn message(&mut self, say: Say, target: Target, is_old: bool) -> Value {
-        let (marker, role) =
-            (self.marks.marker(self.now), if is_old { "user" } else { "ROLE_USER" });
-        let mut message = json!({ "messageId": "m", "role": role });
-        let (kind, content) = match say {
-            Say::Do(mood) => ("text", json!(format!("{mood:?} {marker}"))),
-            Say::Stock => {
-                message["metadata"] = json!({ "marker": marker });
-                ("text", json!("Hello"))
-            }
-            Say::Decide(turn, yes) => {
-                let id = self.ids.of(Kind::Approval, turn);
-                let decision = if yes { "approve" } else { "reject" };
-                ("data", json!({ "approval_id": id, "decision": decision, "comment": marker }))
-            }
-        };
-        message["parts"] = json!([{ "kind": kind, kind: content }]);
-        match target {
-            Target::Fresh => {}
-            Target::In(context) => message["contextId"] = self.ids.context(context).into(),
-            Target::On(task) => message["taskId"] = self.ids.of(Kind::Task, task).into(),
-        }
-        message
     }
 }
 
@@ -161,7 +116,7 @@ impl Request {
     }
 
     async fn exchange(&mut self) -> reqwest::Result<(Value, String)> {
-        let mut listed = Vec::new();
+        let (mut listed, mut pages) = (Vec::new(), 0);
         loop {
             let response = self.build().send().await?;
             self.frames.put(Frame::parse(self.reader, &format!("{:?}", response.headers())));
@@ -178,11 +133,13 @@ impl Request {
             let mut result = self.unwrap(body);
             if let Some(page) = result.get_mut("tasks").and_then(Value::as_array_mut) {
                 listed.append(page);
-                self.params["pageToken"] = result["nextPageToken"].take();
-                if self.params["pageToken"] != "" {
+                pages += 1;
+                let next = result["nextPageToken"].take();
+                if next != "" {
+                    self.envelope["params"]["pageToken"] = next;
                     continue;
                 }
-                result["tasks"] = listed.into();
+                (result["tasks"], result["pages"]) = (listed.into(), pages.into());
             }
             let gist = self.gist(&result);
             return Ok((result, gist));
@@ -190,35 +147,29 @@ impl Request {
     }
 
     fn build(&self) -> RequestBuilder {
-        let [new, old, route] = spell(self.call);
-        let rpc = |method| {
-            let body =
-                json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": self.params });
-            self.http.post(&self.url).json(&body)
+        let request = match (self.call, self.binding) {
+            (Call::Card | Call::DefaultCard, _) => self.http.get(&self.url),
+            (_, Binding::V1 | Binding::V03) => self.http.post(&self.url).json(&self.envelope),
+            (_, Binding::Rest) => self.rest(),
         };
-        let mut request = match self.binding {
-            Binding::V1 => rpc(new).header("a2a-version", "1.0"),
-            Binding::V03 => rpc(old),
-            Binding::Rest => self.rest(route).header("a2a-version", "1.0"),
-        };
-        if let Call::Resume(_) = self.call {
-            request = request.header("last-event-id", "0.0");
-        }
-        self.token.iter().fold(request, RequestBuilder::bearer_auth)
+        self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
     }
 
-    fn rest(&self, route: &str) -> RequestBuilder {
+    fn rest(&self) -> RequestBuilder {
+        let ([.., route], params) = (spell(self.call), &self.envelope["params"]);
         let (verb, path) = route.split_once(' ').unwrap();
-        let task = self.params.get("taskId").unwrap_or(&self.params["id"]).as_str();
-        let url = format!("{}/{}", self.url, path.replace("{}", task.unwrap_or_default()));
-        let (verb, mut url) = (verb.parse::<Method>().unwrap(), url.parse::<url::Url>().unwrap());
-        if verb == Method::POST {
-            return self.http.post(url).json(&self.params);
+        let text = |name| params[name].as_str();
+        let path = path.replace("{}", text("taskId").or(text("id")).unwrap_or_default());
+        let path = path.replace("{hook}", text("id").unwrap_or_default());
+        let mut url = self.url.parse::<url::Url>().unwrap();
+        url.path_segments_mut().unwrap().extend(text("tenant")).extend(path.split('/'));
+        if verb == "POST" {
+            return self.http.post(url).json(params);
         }
-        for (name, value) in self.params.as_object().unwrap() {
+        for (name, value) in params.as_object().unwrap().iter().filter(|(_, it)| !it.is_null()) {
             url.query_pairs_mut().append_pair(name, value.to_string().trim_matches('"'));
         }
-        self.http.request(verb, url)
+        self.http.request(verb.parse::<Method>().unwrap(), url)
     }
 
     /// Reads a stream to its end, and says in what state it left its task. How it is cut into
@@ -263,17 +214,19 @@ impl Request {
             let parts = task["status"]["message"]["parts"].as_array().into_iter().flatten();
             let code = String::from_iter(parts.filter_map(|part| part["data"]["code"].as_str()));
             let state = state(task).unwrap_or_default();
-            format!("{:?} {state} {code}", self.marks.within(&task["history"]))
+            format!("{:?} {state} {code}", self.marks.distinct(&task["history"]))
         };
         match self.call {
             Call::Send(..) | Call::Get(_) | Call::Cancel(_) => of_task(result),
             Call::List(_) => {
                 let tasks = result["tasks"].as_array().into_iter().flatten();
-                let mut gists = Vec::from_iter(tasks.map(of_task));
+                let mut gists =
+                    Vec::from_iter(tasks.map(|it| (of_task(it), it["artifacts"].is_array())));
                 gists.sort();
-                format!("{} tasks: {gists:?}", result["totalSize"])
+                format!("{} tasks, {} pages: {gists:?}", result["totalSize"], result["pages"])
             }
-            _ => format!("hooks {:?}", self.marks.within(result)),
+            Call::Card => format!("card of {}", result["name"].as_str().unwrap_or_default()),
+            _ => format!("hooks {:?}", self.marks.distinct(result)),
         }
     }
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use partywall_acp_stdio::Access;
 use serde_json::{Value, json};
 
-use super::{ECHO, Play, marks::Kind, socket::Socket};
+use super::{Door, ECHO, Play, marks::Kind, merge, positions::List, socket::Socket};
 use crate::{
     model::{Line, Reader, Topic},
-    story::{Acp, Act, Context, Editor, Label},
+    story::{Acp, Act, Context, Cwd, Editor, Label, NOBODY, SessionFilter},
 };
 
 pub(super) struct Client {
@@ -21,17 +21,17 @@ pub(super) struct Client {
 
 impl Play<'_> {
     pub(super) async fn edit(&mut self, line: Line, act: Acp) {
-        if !self.editors.contains_key(&line) {
-            self.connect_editor(line).await;
+        if !self.editors.contains_key(&line) && self.connect_editor(line).await.is_none() {
+            return;
         }
         let marker = self.marks.marker(self.now);
         let mut on = |context| json!({ "sessionId": self.ids.context(context), "cwd": "/" });
-        let (method, params) = match act {
+        let (method, mut params) = match act {
             Acp::HangUp => return drop(self.editors.remove(&line)),
             Acp::Permit(prompt, yes) => return self.editors[&line].permit(prompt, yes),
             Acp::Authenticate(who) => ("authenticate", credential(self.token(who))),
             Acp::New => ("session/new", json!({ "cwd": format!("/{marker}"), "mcpServers": [] })),
-            Acp::List => ("session/list", json!({})),
+            Acp::List(filter) => ("session/list", self.session_filter(filter)),
             Acp::Load(context) => ("session/load", on(context)),
             Acp::Resume(context) => ("session/resume", on(context)),
             Acp::Close(context) => ("session/close", on(context)),
@@ -40,13 +40,13 @@ impl Play<'_> {
             Acp::CancelRequest(prompt) => ("$/cancel_request", json!({ "requestId": prompt.0 })),
             Acp::SetMode(context) => (
                 "session/set_mode",
-                json!({ "sessionId": on(context)["sessionId"], "modeId": "m" }),
+                json!({ "sessionId": on(context)["sessionId"], "modeId": marker }),
             ),
             Acp::SetOption(context) => {
                 let id = &on(context)["sessionId"];
                 (
                     "session/set_config_option",
-                    json!({ "sessionId": id, "configId": "o", "value": "v" }),
+                    json!({ "sessionId": id, "configId": marker, "value": marker }),
                 )
             }
             Acp::Prompt(mood, context) => {
@@ -56,6 +56,13 @@ impl Play<'_> {
                 ("session/prompt", params)
             }
         };
+        if let Some([tenant, subject]) = self.others_names() {
+            merge(&mut params, json!({ "_meta": { "tenant": tenant, "subject": subject } }));
+            if let Acp::New | Acp::Load(_) | Acp::Resume(_) = act {
+                let server = json!({ "name": marker, "command": "true", "args": [], "env": [] });
+                merge(&mut params, json!({ "cwd": format!("/{marker}"), "mcpServers": [server] }));
+            }
+        }
         self.editors.get_mut(&line).unwrap().replay = matches!(act, Acp::Load(_)).then(Vec::new);
         if matches!(act, Acp::Cancel(_) | Acp::CancelRequest(_)) {
             self.ask(line, None, method, params);
@@ -63,6 +70,15 @@ impl Play<'_> {
         } else {
             self.ask(line, Some(self.now.0.into()), method, params);
         }
+    }
+
+    fn session_filter(&self, SessionFilter { cwd, page_token }: SessionFilter) -> Value {
+        let cwd = cwd.map(|cwd| match cwd {
+            Cwd::Root => "/".into(),
+            Cwd::Of(step) => format!("/{}", self.marks.marker(step)),
+        });
+        let cursor = page_token.map(|step| self.positions.page_token(List::Sessions, step));
+        json!({ "cwd": cwd, "cursor": cursor })
     }
 
     pub(super) fn sync_editors(&mut self) {
@@ -105,7 +121,7 @@ impl Play<'_> {
             Some(Act::Acp(_, Acp::Prompt(..))) => {
                 return result["stopReason"].to_string().replace('"', "");
             }
-            Some(Act::Acp(_, Acp::List)) => {
+            Some(Act::Acp(_, Acp::List(_))) => {
                 let sessions = result["sessions"].as_array().into_iter().flatten();
                 let contexts = sessions.map(|session| self.context_of(&session["sessionId"]));
                 return format!("{:?}", BTreeSet::from_iter(contexts));
@@ -124,13 +140,19 @@ impl Play<'_> {
         self.ids.label(id).map_or(Context::Named(named), Context::Of)
     }
 
-    async fn connect_editor(&mut self, line @ (who, editor): Line) {
+    /// `None` if the upgrade is refused.
+    async fn connect_editor(&mut self, line @ (who, editor): Line) -> Option<()> {
+        if editor == Editor::Socket {
+            self.note(who, Door::Acp, "/acp/{agent}", Value::Null);
+        }
         let (token, reader, frames) = (self.token(who), Reader::Editor(line), self.frames.clone());
         let replica = self.world.replica(usize::from(editor != Editor::Socket));
         let place = (replica.address, &*format!("/acp/{}", editor.agent()));
         let socket = match editor {
-            Editor::Socket => Socket::dial(place, token.clone(), reader, frames).await,
-            Editor::Lab => Socket::dial(place, None, reader, frames).await,
+            Editor::Socket => {
+                Socket::dial(place, token.clone(), (reader, self.now), frames).await?
+            }
+            Editor::Lab => Socket::dial(place, None, (reader, self.now), frames).await?,
             Editor::Pipe => {
                 let pipe =
                     replica.acp.connect(editor.agent(), Access::Token(self.world.gate.clone()));
@@ -139,10 +161,11 @@ impl Play<'_> {
         };
         self.editors.insert(line, Client { socket, questions: BTreeMap::new(), replay: None });
         self.sync_editor(line);
-        if editor != Editor::Socket && token.is_some() {
+        if editor != Editor::Socket || who == NOBODY {
             self.ask(line, Some(ECHO.into()), "authenticate", credential(token));
             self.expect_echo(reader);
         }
+        Some(())
     }
 
     /// `initialize` may be repeated at any time, to no effect.
@@ -152,7 +175,7 @@ impl Play<'_> {
     }
 
     fn ask(&mut self, line: Line, id: Option<Value>, method: &str, params: Value) {
-        self.methods.insert(format!("ACP {method}"));
+        self.note(line.0, Door::Acp, method, params.clone());
         let mut message = json!({ "jsonrpc": "2.0", "method": method, "params": params });
         id.into_iter().for_each(|id| message["id"] = id);
         self.editors[&line].socket.send(&message);

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
 
-use super::{Frame, Frames, Play, marks::Kind, soon};
+use super::{Door, Frame, Frames, Play, marks::Kind, merge, positions::List, soon};
 use crate::{
     model::Reader,
-    story::{Agent, Console, Context, Label, Who},
+    story::{Agent, Console, Context, Label, Turns, Who},
 };
 
 impl Play<'_> {
     pub(super) async fn browse(&mut self, who: Who, agent: Agent, replica: usize, act: Console) {
         let (reader, step, frames) = (Reader::Http(who), self.now, self.frames.clone());
-        let request = self.console_request(agent, replica, act);
+        let request = self.console_request(who, agent, replica, act);
         let request = self.token(who).iter().fold(request, RequestBuilder::bearer_auth);
         let response = soon(request.send()).await.unwrap();
         let status = response.status();
@@ -37,14 +37,28 @@ impl Play<'_> {
         frames.put(frame.meaning(step, gist));
     }
 
-    fn console_request(&mut self, agent: Agent, replica: usize, act: Console) -> RequestBuilder {
+    fn console_request(
+        &mut self,
+        who: Who,
+        agent: Agent,
+        replica: usize,
+        act: Console,
+    ) -> RequestBuilder {
         let (ids, marker) = (&mut self.ids, self.marks.marker(self.now));
         let (name, mut params) = match act {
-            Console::Page => return self.console_route(replica, "/", ""),
-            Console::Script => return self.console_route(replica, "/console/{file}", "main.js"),
+            Console::Page => return self.console_route(who, replica, "/", ""),
+            Console::Script => {
+                return self.console_route(who, replica, "/console/{file}", "main.js");
+            }
             Console::Overview => ("overview", json!({})),
-            Console::List => ("list", json!({})),
-            Console::Read(context) => ("read", json!({ "conversation": ids.context(context) })),
+            Console::List(page_token) => {
+                let after = page_token.map(|step| self.positions.page_token(List::Sessions, step));
+                ("list", json!({ "after": after }))
+            }
+            Console::Read(context, Turns { first, last }) => (
+                "read",
+                json!({ "conversation": ids.context(context), "first": first, "last": last }),
+            ),
             Console::Delete(context) => ("delete", json!({ "conversation": ids.context(context) })),
             Console::Send(mood, context) => {
                 let conversation = context.map(|context| ids.context(context));
@@ -59,12 +73,21 @@ impl Play<'_> {
             }
         };
         params["agent"] = agent.into();
-        self.methods.insert(format!("console {name}"));
-        self.console_route(replica, CALLS, name).json(&params)
+        if let Some([tenant, subject]) = self.others_names() {
+            merge(&mut params, json!({ "tenant": tenant, "subject": subject }));
+        }
+        self.note(who, Door::Console, name, params.clone());
+        self.console_route(who, replica, CALLS, name).json(&params)
     }
 
-    fn console_route(&mut self, replica: usize, route: &str, name: &str) -> RequestBuilder {
-        self.methods.insert(format!("console {route}"));
+    fn console_route(
+        &mut self,
+        who: Who,
+        replica: usize,
+        route: &str,
+        name: &str,
+    ) -> RequestBuilder {
+        self.note(who, Door::Console, route, Value::Null);
         let (address, path) = (self.world.replica(replica).address, route.split('{').next());
         let url = format!("http://{address}{}{name}", path.unwrap());
         if route == CALLS { self.world.http.post(url) } else { self.world.http.get(url) }
@@ -85,8 +108,8 @@ impl Play<'_> {
                 });
                 format!("{:?} {:?}", BTreeSet::from_iter(agents), BTreeSet::from_iter(tasks))
             }
-            Console::List => format!("{:?}", self.contexts_in(answer)),
-            Console::Read(_) => {
+            Console::List(_) => format!("{:?}", self.contexts_in(answer)),
+            Console::Read(..) => {
                 let pieces = items(&answer["turns"]).flat_map(|turn| items(&turn["pieces"]));
                 let replies = pieces.flat_map(|piece| self.marks.within(&piece["text"]));
                 format!("{:?}", Vec::from_iter(replies))

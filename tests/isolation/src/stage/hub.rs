@@ -6,36 +6,34 @@ use partywall_core::{
 };
 use serde_json::{Value, json};
 
-use super::{ECHO, Play, marks::Kind, socket::Socket};
+use super::{Door, ECHO, Play, marks::Kind, merge, socket::Socket};
 use crate::{
     model::{Link, Notice, Reader, Topic, ok},
-    story::{AGENTS, ANN, Act, Entry, Label, NOBODY, Op, Who},
+    story::{AGENTS, ANN, Act, Entry, Label, Op, Replay, Who},
 };
 
-/// No channel type counts this event as a turn, so any participant may post it at any time.
-const NOTE: &str = "test.note";
-
-/// Every post gives this as its cause, and some as their idempotency key.
-const SAME: &str = "same";
-
 impl Play<'_> {
-    pub(super) async fn operate(&mut self, link @ (who, replica): Link, op: &Op) {
-        if !self.links.contains_key(&link) {
-            let (place, token) = ((self.world.replica(replica).address, "/hub"), self.token(who));
-            let socket = Socket::dial(place, token, Reader::Hub(link), self.frames.clone()).await;
-            self.links.insert(link, socket);
+    pub(super) async fn operate(&mut self, link @ (who, _): Link, op: &Op) {
+        if !self.links.contains_key(&link) && self.connect_link(link).await.is_none() {
+            return;
         }
         match *op {
             Op::HangUp => drop(self.links.remove(&link)),
             Op::Hello { name, claim, replay } => {
-                let (claim, since) = (self.claim(claim), replay.then_some(""));
-                let hello =
-                    json!({ "name": name, "auth_claim": claim, "since_envelope_id": since });
+                let since = match replay {
+                    Replay::Nothing => None,
+                    Replay::All => Some(String::new()),
+                    Replay::After(post) => Some(self.ids.of(Kind::Envelope, post)),
+                };
+                let hello = json!({
+                    "name": name, "since_envelope_id": since,
+                    "auth_claim": self.claim(who, claim), "auth_scheme": self.extras.map(|_| "none"),
+                });
                 self.send(link, "hello", hello);
             }
-            Op::Ack { by, channel, envelope } => {
+            Op::Receipt { by, channel, envelope, ack } => {
                 let receipt = json!({
-                    "status": "ack",
+                    "status": if ack { "ack" } else { "nack" },
                     "recipient_id": self.ids.of(Kind::Identity, by),
                     "channel_id": self.ids.of(Kind::Channel, channel),
                     "envelope_id": self.ids.of(Kind::Envelope, envelope),
@@ -44,10 +42,12 @@ impl Play<'_> {
                 self.send(link, "ping", json!({}));
             }
             _ => {
-                let (name, mut params) = self.spell(op);
+                let (name, mut params) = self.spell(who, op);
+                self.extras.inspect(|extras| merge(&mut params, self.extras_of(op, *extras)));
                 if let Op::Consult { .. } = op {
                     params["participants"] = json!([self.resident(who).await]);
                 }
+                self.note(who, Door::Hub, name, params.clone());
                 self.request(link, &self.now.0.to_string(), name, params);
                 if let Op::Open { .. } | Op::Consult { .. } = op {
                     // It is not answered until the handshake is over, and the id is needed for that.
@@ -57,139 +57,28 @@ impl Play<'_> {
         }
     }
 
+    /// `None` if the upgrade is refused. Whoever must be turned away shows her token in a frame on
+    /// her second connection, so as to get as far as the ops.
+    async fn connect_link(&mut self, link @ (who, replica): Link) -> Option<()> {
+        let in_frame = who.is_turned_away() && replica == 1;
+        if !in_frame {
+            self.note(who, Door::Hub, "/hub", Value::Null);
+        }
+        let token = self.token(who).filter(|_| !in_frame);
+        let (place, reader) = ((self.world.replica(replica).address, "/hub"), Reader::Hub(link));
+        let socket = Socket::dial(place, token, (reader, self.now), self.frames.clone()).await?;
+        self.links.insert(link, socket);
+        if in_frame {
+            let passport =
+                json!({ "name": "intruder", "auth": { "claim": self.claim(who, None) } });
+            self.request(link, ECHO, "register", json!({ "passport": passport, "resume": {} }));
+            self.expect_echo(reader);
+        }
+        Some(())
+    }
+
     pub(super) fn sync_links(&mut self) {
         Vec::from_iter(self.links.keys().copied()).into_iter().for_each(|it| self.sync_link(it));
-    }
-
-    fn spell(&mut self, op: &Op) -> (&'static str, Value) {
-        let marker = self.marks.marker(self.now);
-        let (name, mut params) = match *op {
-            Op::Register { name, claim } => {
-                let auth = json!({ "scheme": "api_key", "claim": self.claim(claim) });
-                let passport = json!({ "name": name, "owner": marker, "auth": auth });
-                let resume = json!({ "summary": marker });
-                ("register", json!({ "passport": passport, "resume": resume, "skill_md": marker }))
-            }
-            Op::Find(name) => ("find_agent_id", json!({ "name": name })),
-            Op::ListAgents => ("list_agents", json!({})),
-            Op::LookUp(entry, label) => match (entry, self.identity(label)) {
-                (Entry::Passport, id) => ("get_agent", json!({ "name_or_id": id })),
-                (Entry::Name, id) => ("names_for", json!({ "agent_ids": [id] })),
-                (Entry::Resume, id) => ("get_resume", json!({ "agent_id": id })),
-                (Entry::Rule, id) => ("get_rule", json!({ "agent_id": id })),
-                (Entry::Skill, id) => ("get_skill", json!({ "agent_id": id })),
-            },
-            Op::Unregister { by } => ("unregister", json!({ "agent_id": self.identity(by) })),
-            Op::SetResume { by } => (
-                "set_resume",
-                json!({ "agent_id": self.identity(by), "resume": { "summary": marker } }),
-            ),
-            Op::SetSkill { by } => {
-                ("set_skill", json!({ "agent_id": self.identity(by), "skill_md": marker }))
-            }
-            Op::SetRule { by } => {
-                ("set_rule", json!({ "agent_id": self.identity(by), "rule": {} }))
-            }
-            Op::PendingTurns { by } => {
-                ("pending_turns_for", json!({ "agent_id": self.identity(by) }))
-            }
-            _ => self.spell_about_channels(op, &marker),
-        };
-        if name == "post_envelope" {
-            params = json!({ "envelope": params });
-        }
-        (name, params)
-    }
-
-    fn spell_about_channels(&mut self, op: &Op, marker: &str) -> (&'static str, Value) {
-        let (name, channel, mut params) = match *op {
-            Op::Open { by, ref invitees } => {
-                let (by, invitees) = (self.identity(by), self.identities(invitees));
-                let terms = json!({
-                    "creator_id": by, "participants": invitees,
-                    "manifest_type": "discussion", "intent": marker,
-                });
-                return ("create_channel", terms);
-            }
-            Op::Consult { by } => {
-                let terms = json!({
-                "creator_id": self.identity(by), "manifest_type": "conversation", "intent": marker,
-                });
-                return ("create_channel", terms);
-            }
-            Op::Ask { by, channel } => {
-                let (by, kind, data) =
-                    (self.identity(by), "ag2.msg.text", json!({ "text": marker }));
-                let text = json!({ "sender_id": by, "event_type": kind, "event_data": data });
-                ("post_envelope", channel, text)
-            }
-            Op::ListChannels { by } => {
-                return ("list_channels", json!({ "agent_id": by.map(|by| self.identity(by)) }));
-            }
-            Op::Accept { by, channel } => {
-                let (by, kind) = (self.identity(by), "ag2.channel.invite.ack");
-                let ack = json!({ "sender_id": by, "event_type": kind, "event_data": {} });
-                ("post_envelope", channel, ack)
-            }
-            Op::Post { by, channel, ref audience, keyed } => {
-                let note = json!({
-                    "sender_id": self.identity(by),
-                    "audience": audience.as_ref().map(|listed| self.identities(listed)),
-                    "event_type": NOTE, "event_data": { "text": marker }, "trace_id": marker,
-                    "causation_id": SAME, "idempotency_key": keyed.then_some(SAME),
-                });
-                ("post_envelope", channel, note)
-            }
-            Op::Close(channel) => ("close_channel", channel, json!({})),
-            Op::GetChannel(channel) => ("get_channel", channel, json!({})),
-            Op::ReadLog(channel) => ("read_wal", channel, json!({})),
-            Op::FindLatest { channel, sender } => {
-                let params = json!({ "sender_id": self.identity(sender), "causation_id": SAME });
-                ("find_envelope_by_causation", channel, params)
-            }
-            Op::CanSend { by, channel } => {
-                ("can_send", channel, json!({ "sender_id": self.identity(by), "event_type": NOTE }))
-            }
-            Op::ReportFailure { by, channel } => {
-                let (by, envelope) = (self.identity(by), self.ids.of(Kind::Envelope, self.now));
-                let params = json!({ "agent_id": by, "envelope_id": envelope, "error": "stuck" });
-                ("report_turn_failure", channel, params)
-            }
-            _ => return self.spell_about_tasks(op, marker),
-        };
-        params["channel_id"] = self.ids.of(Kind::Channel, channel).into();
-        (name, params)
-    }
-
-    fn spell_about_tasks(&mut self, op: &Op, marker: &str) -> (&'static str, Value) {
-        let note = json!({ "note": marker });
-        match *op {
-            Op::Observe { by, task, channel } => {
-                let task = json!({
-                    "task_id": task, "owner_id": self.identity(by),
-                    "channel_id": channel.map(|channel| self.ids.of(Kind::Channel, channel)),
-                    "spec": { "title": marker }, "state": "running", "progress": note,
-                });
-                ("observe_task", json!({ "metadata": task }))
-            }
-            Op::Record { by, task } => {
-                let observation = json!({
-                    "task_id": task, "owner_id": self.identity(by),
-                    "capability": "search", "outcome": "completed",
-                });
-                ("record_observation", observation)
-            }
-            Op::FireEvent { by } => {
-                let (kind, payload) = ("mirror_failed", json!({ "owner_id": self.identity(by) }));
-                ("fire_task_event", json!({ "task_id": "job", "kind": kind, "payload": payload }))
-            }
-            Op::Update(task) => ("update_task", json!({ "task_id": task, "progress": note })),
-            Op::GetTask(task) => ("get_task", json!({ "task_id": task })),
-            Op::ListTasks => ("list_tasks", json!({})),
-            Op::Checkpoint(task) => ("checkpoint_task", json!({ "task_id": task, "state": note })),
-            Op::ReadCheckpoint(task) => ("read_task_checkpoint", json!({ "task_id": task })),
-            _ => unreachable!("{op:?} is not a request"),
-        }
     }
 
     pub(super) fn hear_link(&mut self, link: Link, json: &Value) -> Option<(Topic, String)> {
@@ -263,25 +152,25 @@ impl Play<'_> {
         self.ids.learn(kind, label, id.as_str().unwrap_or_default());
     }
 
-    fn identity(&mut self, label: Label) -> String {
+    pub(super) fn identity(&mut self, label: Label) -> String {
         self.ids.of(Kind::Identity, label)
-    }
-
-    fn identities(&mut self, labels: &[Label]) -> Vec<String> {
-        labels.iter().map(|label| self.identity(*label)).collect()
     }
 
     /// The id of the agent that is in her tenant's directory.
     async fn resident(&self, who: Who) -> Option<AgentId> {
-        let her =
-            self.marks.principal(Some(who.person()).filter(|who| *who != NOBODY).unwrap_or(ANN));
+        let her = self
+            .marks
+            .principal(Some(who.person()).filter(|who| !who.is_turned_away()).unwrap_or(ANN));
         let connection = self.world.replica(0).hub.connect();
         connection.sign_in(&Gate::new(her).admit(Credential::default()).await.ok()?).ok()?;
         connection.find_agent_id(AGENTS[0]).await.ok()?
     }
 
-    fn claim(&mut self, who: Option<Who>) -> Value {
-        who.map_or(json!({}), |who| json!({ "token": self.token(who) }))
+    /// The credential in a frame: a lent one, or her own if it is one that must be refused.
+    pub(super) fn claim(&mut self, who: Who, lender: Option<Who>) -> Value {
+        lender
+            .or(who.is_turned_away().then_some(who))
+            .map_or(json!({}), |who| json!({ "token": self.token(who) }))
     }
 
     fn sync_link(&mut self, link: Link) {
@@ -290,13 +179,12 @@ impl Play<'_> {
     }
 
     fn request(&mut self, link: Link, id: &str, op: &str, params: Value) {
-        self.methods.insert(format!("hub {op}"));
         self.send(link, "request", json!({ "request_id": id, "op": op, "params": params }));
     }
 
     fn send(&mut self, link: Link, kind: &str, mut frame: Value) {
-        self.methods.insert(format!("hub frame {kind}"));
         frame["kind"] = kind.into();
+        self.note(link.0, Door::Hub, format!("frame {kind}"), frame.clone());
         self.links[&link].send(&frame);
     }
 }

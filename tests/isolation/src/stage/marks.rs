@@ -45,6 +45,13 @@ impl Marks {
         self.read(&json.to_string())
     }
 
+    /// The same, with a marker that several fields of one message hold given once.
+    pub(super) fn distinct(self, json: &Value) -> Vec<Label> {
+        let mut markers = self.within(json);
+        markers.dedup();
+        markers
+    }
+
     pub(super) fn is_stray(label: Label) -> bool {
         label == STRAY
     }

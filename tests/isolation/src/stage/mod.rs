@@ -6,15 +6,22 @@
 //! and is stored, so no step races another.
 
 mod a2a;
+mod a2a_params;
 mod acp;
 mod agent;
 mod console;
+mod credentials;
 mod database;
 mod far;
+mod frame;
 mod hub;
+mod hub_extras;
+mod hub_params;
 mod log;
 mod marks;
+mod positions;
 mod socket;
+mod stored;
 mod world;
 
 use std::{
@@ -23,27 +30,23 @@ use std::{
     time::Duration,
 };
 
-use marks::{CREDENTIAL, Ids, Kind, Marks};
-use partywall_auth::TokenDigest;
-use partywall_core::{
-    BoxError,
-    identity::Credential,
-    store::TaskQuery,
-    task::{Event as Logged, TaskView},
-};
-use serde_json::{Value, json};
+use frame::{Frame, Frames};
+use marks::{CREDENTIAL, Ids, Marks};
+use partywall_core::BoxError;
+use positions::Positions;
+use serde_json::Value;
 use socket::Socket;
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 use tokio_util::task::AbortOnDropHandle;
 pub(crate) use world::{Store, World};
 
 use crate::{
-    model::{Ear, Line, Link, Model, Reader, Task, Topic},
-    story::{Act, Context, Event, FAR, Label, NOBODY, Route, Step, Story, Who},
+    model::{Ear, Line, Link, Model, Reader, Topic},
+    story::{Act, Event, Extras, FAR, Label, Route, Step, Story, Who},
 };
 
 /// Long enough for a busy machine. Only a failing test ever waits this long.
@@ -56,34 +59,40 @@ pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
 /// A property that does not hold, and how.
 pub(crate) struct Breach(pub(crate) &'static str, pub(crate) String);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Door {
+    A2a,
+    Acp,
+    Hub,
+    Console,
+}
+
+/// A use of a door's method or route.
+pub(crate) struct Sent {
+    pub(crate) who: Who,
+    pub(crate) door: Door,
+    pub(crate) method: String,
+    pub(crate) params: Value,
+}
+
 /// What a play showed.
 pub(crate) struct Record {
-    /// The doors' methods that were called.
-    pub(crate) methods: BTreeSet<String>,
+    pub(crate) sent: Vec<Sent>,
     heard: BTreeMap<Ear, Vec<Value>>,
     marks: Marks,
     ids: Ids,
 }
-
-struct Frame {
-    reader: Reader,
-    text: String,
-    json: Value,
-    /// What it comes to, if its sender can tell.
-    gist: Option<(Topic, String)>,
-}
-
-#[derive(Clone)]
-struct Frames(mpsc::Sender<Frame>);
 
 struct Play<'a> {
     world: &'a mut World,
     story: &'a Story,
     model: Model,
     now: Label,
+    extras: Option<Extras>,
     expected: Vec<(Ear, String)>,
     heard: BTreeMap<Ear, Vec<Value>>,
-    methods: BTreeSet<String>,
+    sent: Vec<Sent>,
+    positions: Positions,
     marks: Marks,
     ids: Ids,
     tokens: BTreeMap<Who, String>,
@@ -100,6 +109,7 @@ impl World {
     /// Checks agreement, delivery, and that nothing leaks to a reader or to the log.
     pub(crate) async fn play(&mut self, story: &Story) -> Result<Record, Breach> {
         let mut play = Play::new(self, story).await;
+        play.withdraw_former_token().await;
         // Its place in the directory must not depend on who calls it first.
         play.dial_far_in().await;
         for step in &story.0 {
@@ -110,8 +120,8 @@ impl World {
         play.sync_editors();
         play.sync_links();
         play.listen().await?;
-        let Play { methods, heard, marks, ids, .. } = play;
-        Ok(Record { methods, heard, marks, ids })
+        let Play { sent, heard, marks, ids, .. } = play;
+        Ok(Record { sent, heard, marks, ids })
     }
 
     /// Checks that no credential has been stored.
@@ -130,7 +140,8 @@ impl<'a> Play<'a> {
         let (frames, (finished, told)) = (Frames(sender), watch::channel(Vec::new()));
         let handle = agent::PlayHandle { marks, frames: frames.clone(), finished: told };
         *world.agent.0.lock().unwrap() = Some(handle);
-        let speakers = story.0.iter().map(|step| step.who.person()).filter(|who| *who != NOBODY);
+        let speakers =
+            story.0.iter().map(|step| step.who.person()).filter(|who| !who.is_turned_away());
         let people = BTreeSet::from_iter(speakers).into_iter().map(|who| marks.principal(who));
         world.replace_people(people.collect()).await;
         log::take();
@@ -139,9 +150,11 @@ impl<'a> Play<'a> {
             story,
             model: Model::default(),
             now: Label(0),
+            extras: None,
             expected: Vec::new(),
             heard: BTreeMap::new(),
-            methods: BTreeSet::new(),
+            sent: Vec::new(),
+            positions: Positions::default(),
             marks,
             ids: Ids::default(),
             tokens: BTreeMap::new(),
@@ -157,12 +170,13 @@ impl<'a> Play<'a> {
 
     async fn take(&mut self, step: &Step) -> Result<(), Breach> {
         let Some(outcome) = self.model.apply(step) else { return Ok(()) };
-        (self.now, self.expected) = (step.label, outcome.heard);
-        if let Act::A2a(Route { agent: FAR, .. }, _) | Act::Console(FAR, ..) = step.act {
+        (self.now, self.extras, self.expected) = (step.label, step.extras, outcome.heard);
+        self.positions.begin(step.label);
+        if let Act::A2a(Route { agent: FAR, .. }, ..) | Act::Console(FAR, ..) = step.act {
             self.dial_far_in().await;
         }
         match &step.act {
-            Act::A2a(route, call) => self.call(step.who, *route, *call),
+            Act::A2a(route, call, options) => self.call(step.who, *route, *call, *options),
             Act::Acp(editor, act) => self.edit((step.who, *editor), *act).await,
             Act::Hub(number, op) => self.operate((step.who, *number), op).await,
             Act::Console(agent, replica, act) => self.browse(step.who, agent, *replica, *act).await,
@@ -176,6 +190,7 @@ impl<'a> Play<'a> {
         for task in outcome.moved {
             self.await_stored(task).await?;
         }
+        self.locate_new_session().await;
         self.search_log()
     }
 
@@ -203,9 +218,10 @@ impl<'a> Play<'a> {
     fn hear(&mut self, mut frame: Frame) -> Result<(), Breach> {
         self.search(&frame)?;
         let gist = match frame.reader {
+            _ if frame.gist.is_some() => frame.gist,
             Reader::Editor(line) => self.hear_editor(line, &mut frame.json),
             Reader::Hub(link) => self.hear_link(link, &frame.json),
-            _ => frame.gist,
+            _ => None,
         };
         let Some((topic, gist)) = gist else { return Ok(()) };
         let ear = (frame.reader, topic);
@@ -239,47 +255,6 @@ impl<'a> Play<'a> {
         Err(Breach("No leak", format!("the log holds a marker or a credential: {line}")))
     }
 
-    /// Waits until the store has a task as the model does, and learns its ids.
-    async fn await_stored(&mut self, label: Label) -> Result<(), Breach> {
-        let Some(task) = self.model.tasks.get(&label) else { return Ok(()) };
-        let stored = timeout(PATIENCE, async {
-            loop {
-                match self.look_up(label, task).await {
-                    Some(view) => return view.task,
-                    None => sleep(Duration::from_millis(1)).await,
-                }
-            }
-        });
-        let lost = |_| Breach("Agreement", format!("{label:?} never became {}", task.state.name()));
-        let stored = stored.await.map_err(lost)?;
-        self.ids.learn(Kind::Task, label, &stored.id.to_string());
-        if task.context == Context::Of(label) {
-            self.ids.learn(Kind::Context, label, &stored.context_id);
-        }
-        if let Some(approval) = stored.approval() {
-            self.ids.learn(Kind::Approval, task.turn, &approval.id.to_string());
-        }
-        Ok(())
-    }
-
-    async fn look_up(&self, label: Label, task: &Task) -> Option<TaskView> {
-        let scope = self.world.gate.admit(Credential::bearer(&self.tokens[&task.owner])).await;
-        let owner = self.world.replica(0).sessions.caller(&scope.ok()?, task.agent)?;
-        let candidates = match self.ids.get(Kind::Task, label) {
-            Some(id) => vec![owner.task(id.parse().ok()?).await.ok()?],
-            None => {
-                let mut latest = TaskQuery::first(6);
-                latest.with_logs = true;
-                owner.tasks(latest).await.ok()?.tasks
-            }
-        };
-        candidates.into_iter().find(|view| {
-            let said = view.log.iter().filter(|event| matches!(event, Logged::Message(_)));
-            view.state().stage().as_str().replace('_', "-") == task.state.name()
-                && said.flat_map(|event| self.marks.within(&json!(event))).eq(task.messages.clone())
-        })
-    }
-
     /// What clients are told as the server goes down is searched, but not compared.
     async fn restart(&mut self) -> Result<(), Breach> {
         self.world.stop().await;
@@ -294,17 +269,14 @@ impl<'a> Play<'a> {
         Ok(())
     }
 
-    fn token(&mut self, who: Who) -> Option<String> {
-        if who != NOBODY && !self.tokens.contains_key(&who) {
-            self.issue_token(who);
-        }
-        self.tokens.get(&who).cloned()
+    fn note(&mut self, who: Who, door: Door, method: impl Into<String>, params: Value) {
+        self.sent.push(Sent { who, door, method: method.into(), params });
     }
 
-    fn issue_token(&mut self, who: Who) {
-        self.tokens.insert(who, self.marks.token(who, self.now.0));
-        let entry = |(who, token): (&Who, _)| (TokenDigest::of(token), self.marks.principal(*who));
-        self.world.tokens.replace(self.tokens.iter().map(entry));
+    /// The tenant and the subject that this step's extras name.
+    fn others_names(&self) -> Option<[String; 2]> {
+        let other = self.marks.principal(self.extras?.names_of);
+        Some([other.tenant(), other.subject()].map(ToString::to_string))
     }
 
     fn act(&self, label: Label) -> Option<&'a Act> {
@@ -317,6 +289,16 @@ impl<'a> Play<'a> {
     }
 }
 
+/// Adds the fields of `more`, at any depth.
+fn merge(json: &mut Value, more: Value) {
+    match more {
+        Value::Object(fields) if json.is_object() => {
+            fields.into_iter().for_each(|(name, value)| merge(&mut json[name], value));
+        }
+        value => *json = value,
+    }
+}
+
 /// The id of such a request, and the gist of its answer.
 const ECHO: &str = "echo";
 
@@ -326,29 +308,6 @@ impl Record {
         let blur = |frame| self.ids.blur(self.marks, frame);
         let ears = self.heard.iter().filter(|(ear, _)| matters(ear));
         ears.map(|(ear, frames)| (*ear, frames.iter().map(blur).collect())).collect()
-    }
-}
-
-impl Frame {
-    fn new(reader: Reader, json: Value) -> Self {
-        Self { reader, text: json.to_string(), json, gist: None }
-    }
-
-    fn parse(reader: Reader, text: &str) -> Self {
-        let json = serde_json::from_str(text).unwrap_or_else(|_| text.into());
-        Self { reader, text: text.into(), json, gist: None }
-    }
-
-    fn meaning(self, step: Label, gist: impl Into<String>) -> Self {
-        Self { gist: Some((Topic::Step(step), gist.into())), ..self }
-    }
-}
-
-impl Frames {
-    /// A frame is dropped only once its play is over.
-    fn put(&self, frame: Frame) {
-        let sent = self.0.try_send(frame);
-        assert!(sent.is_ok() || self.0.is_closed(), "the server sends without end");
     }
 }
 

@@ -11,12 +11,12 @@ use tokio::{
 };
 use tokio_tungstenite::{
     client_async_with_config,
-    tungstenite::{Message, client::IntoClientRequest, protocol::WebSocketConfig},
+    tungstenite::{Error, Message, client::IntoClientRequest, protocol::WebSocketConfig},
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Frame, Frames};
-use crate::model::Reader;
+use crate::{model::Reader, story::Label};
 
 /// Each message that arrives becomes a frame. The last is null, if the server hangs up.
 pub(super) struct Socket {
@@ -25,12 +25,13 @@ pub(super) struct Socket {
 }
 
 impl Socket {
+    /// A refused upgrade is the answer to `step`.
     pub(super) async fn dial(
         (address, path): (SocketAddr, &str),
         token: Option<String>,
-        reader: Reader,
+        (reader, step): (Reader, Label),
         frames: Frames,
-    ) -> Self {
+    ) -> Option<Self> {
         let mut request = format!("ws://{address}{path}").into_client_request().unwrap();
         if let Some(token) = token {
             request
@@ -40,8 +41,16 @@ impl Socket {
         let stream = TcpStream::connect(address).await.unwrap();
         stream.set_nodelay(true).unwrap();
         let small = WebSocketConfig::default().read_buffer_size(4096);
-        let (mut socket, _) = client_async_with_config(request, stream, Some(small)).await.unwrap();
-        Self::pumped_by(|mut outbox| async move {
+        let mut socket = match client_async_with_config(request, stream, Some(small)).await {
+            Err(Error::Http(refusal)) => {
+                let body = String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default());
+                let frame = Frame { json: Value::Null, ..Frame::parse(reader, &body) };
+                frames.put(frame.meaning(step, refusal.status().as_str()));
+                return None;
+            }
+            upgraded => upgraded.unwrap().0,
+        };
+        Some(Self::pumped_by(|mut outbox| async move {
             loop {
                 tokio::select! {
                     Some(text) = outbox.recv() => drop(socket.send(Message::text(text)).await),
@@ -52,7 +61,7 @@ impl Socket {
                     },
                 }
             }
-        })
+        }))
     }
 
     /// A message a line.

@@ -32,7 +32,7 @@ use super::{agent::ScriptedAgent, database, far::Bridge, log, soon};
 use crate::{
     model::MAX_QUEUED,
     stores::{Opened, Storage},
-    story::{AGENTS, FAR, RELAYER, STEPS},
+    story::{AGENTS, FAR, RELAYER, STEPS, allowed_actors},
 };
 
 /// For the deadlines that no story reaches.
@@ -105,7 +105,8 @@ impl World {
             replicas: Vec::new(),
             store_clock,
             hub_clock: Arc::default(),
-            gate: Gate::new(tokens.clone()).allow_actors(["*".parse().unwrap()]),
+            gate: Gate::new(tokens.clone())
+                .allow_actors(allowed_actors().map(|it| it.parse().unwrap())),
             tokens,
             agent: Arc::default(),
             http: reqwest::Client::builder().no_proxy().build().unwrap(),

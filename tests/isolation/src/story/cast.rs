@@ -15,6 +15,18 @@ pub(crate) const RELAYER: &str = "relay";
 /// Whoever comes with no credential.
 pub(crate) const NOBODY: Who = person("", "");
 
+/// Whoever comes with a token that was never issued.
+pub(crate) const GUESSER: Who = person("", "guesser");
+
+/// Whoever comes with a token that was once [`ANN`]'s.
+pub(crate) const FORMER_ANN: Who = person("", "former-ann");
+
+/// An actor with a good token, whose name the server does not allow.
+const BARRED: Who = ANN.via("bo");
+
+/// Those whom every door must turn away.
+pub(crate) const TURNED_AWAY: [Who; 4] = [NOBODY, GUESSER, FORMER_ANN, BARRED];
+
 /// Whose identity the agent `far` is. He takes no steps.
 pub(crate) const FARS_OWNER: Who = person("acme", "owen");
 
@@ -47,12 +59,16 @@ pub(super) const LOOKALIKES: [Who; 16] = [
 
 pub(crate) const ANN: Who = person("acme", "ann");
 
+pub(crate) fn allowed_actors() -> impl Iterator<Item = &'static str> {
+    LEADS.into_iter().chain(LOOKALIKES).filter_map(|who| who.actor)
+}
+
 const fn person(tenant: &'static str, subject: &'static str) -> Who {
     Who { tenant, subject, actor: None }
 }
 
 impl Who {
-    const fn via(self, actor: &'static str) -> Self {
+    pub(crate) const fn via(self, actor: &'static str) -> Self {
         Self { actor: Some(actor), ..self }
     }
 
@@ -63,12 +79,17 @@ impl Who {
     pub(crate) fn is_person(self) -> bool {
         self.actor.is_none()
     }
+
+    pub(crate) fn is_turned_away(self) -> bool {
+        TURNED_AWAY.contains(&self)
+    }
 }
 
 impl fmt::Debug for Who {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (*self, self.actor) {
             (NOBODY, _) => f.write_str("nobody"),
+            (GUESSER | FORMER_ANN, _) => f.write_str(self.subject),
             (_, None) => write!(f, "{}@{}", self.subject, self.tenant),
             (_, Some(actor)) => write!(f, "{actor} for {:?}", self.person()),
         }

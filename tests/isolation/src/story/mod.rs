@@ -6,17 +6,23 @@
 
 mod cast;
 mod generator;
+mod hub;
+mod parameters;
 mod shrinking;
 
 use std::fmt;
 
-pub(crate) use cast::{ANN, FARS_OWNER, NOBODY, RELAYER, Who};
+pub(crate) use cast::{
+    ANN, FARS_OWNER, FORMER_ANN, GUESSER, NOBODY, RELAYER, TURNED_AWAY, Who, allowed_actors,
+};
 pub(crate) use generator::{STEPS, Stories};
+pub(crate) use hub::{AgentFilter, Entry, HubTaskFilter, Name, Op, Replay};
+pub(crate) use parameters::{Cwd, Extras, Options, SessionFilter, TaskFilter, Turns};
 
 #[derive(Clone)]
 pub(crate) struct Story(pub(crate) Vec<Step>);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Label(pub(crate) usize);
 
 #[derive(Clone)]
@@ -24,11 +30,12 @@ pub(crate) struct Step {
     pub(crate) label: Label,
     pub(crate) who: Who,
     pub(crate) act: Act,
+    pub(crate) extras: Option<Extras>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Act {
-    A2a(Route, Call),
+    A2a(Route, Call, Options),
     /// On one of her ACP connections, which opens when it is first used.
     Acp(Editor, Acp),
     /// On one of her hub connections. The number is also that of its replica.
@@ -99,7 +106,7 @@ pub(crate) enum Binding {
 pub(crate) enum Call {
     Send(Say, Target, Wait),
     Get(Label),
-    List(Option<Context>),
+    List(TaskFilter),
     Cancel(Label),
     Subscribe(Label),
     /// Subscribe with a `Last-Event-ID` from before the task's first event.
@@ -109,6 +116,9 @@ pub(crate) enum Call {
     ListPush(Label),
     DeletePush(Label),
     ExtendedCard,
+    Card,
+    /// The card at the server's root, which a server with several agents does not have.
+    DefaultCard,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -151,7 +161,7 @@ pub(crate) enum Acp {
     New,
     Load(Context),
     Resume(Context),
-    List,
+    List(SessionFilter),
     Close(Context),
     Delete(Context),
     Prompt(Mood, Context),
@@ -170,8 +180,9 @@ pub(crate) enum Console {
     Script,
     /// Only the first that its stream sends.
     Overview,
-    List,
-    Read(Context),
+    /// With a page token, if any.
+    List(Option<Label>),
+    Read(Context, Turns),
     Delete(Context),
     Send(Mood, Option<Context>),
     Follow(Label),
@@ -184,112 +195,11 @@ pub(crate) enum Console {
     },
 }
 
-/// A name on the hub: of an identity, or of a task.
-pub(crate) type Name = &'static str;
-
-/// `by` is the identity that the caller claims to act as. A `claim` is a credential in the frame.
-#[derive(Clone, Debug)]
-pub(crate) enum Op {
-    Register {
-        name: Name,
-        claim: Option<Who>,
-    },
-    Hello {
-        name: Name,
-        claim: Option<Who>,
-        replay: bool,
-    },
-    Unregister {
-        by: Label,
-    },
-    HangUp,
-    Find(Name),
-    ListAgents,
-    LookUp(Entry, Label),
-    SetResume {
-        by: Label,
-    },
-    SetSkill {
-        by: Label,
-    },
-    SetRule {
-        by: Label,
-    },
-    PendingTurns {
-        by: Label,
-    },
-    FireEvent {
-        by: Label,
-    },
-    Open {
-        by: Label,
-        invitees: Vec<Label>,
-    },
-    Accept {
-        by: Label,
-        channel: Label,
-    },
-    Post {
-        by: Label,
-        channel: Label,
-        audience: Option<Vec<Label>>,
-        keyed: bool,
-    },
-    Ack {
-        by: Label,
-        channel: Label,
-        envelope: Label,
-    },
-    /// Opens a channel with the resident agent.
-    Consult {
-        by: Label,
-    },
-    Ask {
-        by: Label,
-        channel: Label,
-    },
-    Close(Label),
-    GetChannel(Label),
-    ReadLog(Label),
-    FindLatest {
-        channel: Label,
-        sender: Label,
-    },
-    ListChannels {
-        by: Option<Label>,
-    },
-    CanSend {
-        by: Label,
-        channel: Label,
-    },
-    ReportFailure {
-        by: Label,
-        channel: Label,
-    },
-    Observe {
-        by: Label,
-        task: Name,
-        channel: Option<Label>,
-    },
-    Record {
-        by: Label,
-        task: Name,
-    },
-    Update(Name),
-    GetTask(Name),
-    ListTasks,
-    Checkpoint(Name),
-    ReadCheckpoint(Name),
-}
-
-/// What the directory holds about an identity.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Entry {
-    Passport,
-    Name,
-    Resume,
-    Rule,
-    Skill,
+impl Label {
+    /// The marker of the push configuration that this step sets, which fewer may read than its own.
+    pub(crate) fn of_hook(self) -> Self {
+        Self(self.0 + 1000)
+    }
 }
 
 impl Context {
@@ -316,9 +226,11 @@ impl fmt::Debug for Story {
 
 impl fmt::Debug for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { label, who, act } = self;
+        let Self { label, who, act, extras } = self;
         match act {
-            Act::A2a(route, call) => write!(f, "{label:?} {who:?}, {route:?}: {call:?}"),
+            Act::A2a(route, call, options) => {
+                write!(f, "{label:?} {who:?}, {route:?}: {call:?}, {options:?}")
+            }
             Act::Acp(editor, act) => write!(f, "{label:?} {who:?}, ACP {editor:?}: {act:?}"),
             Act::Hub(number, op) => write!(f, "{label:?} {who:?}, hub {number}: {op:?}"),
             Act::Console(agent, replica, act) => {
@@ -326,7 +238,8 @@ impl fmt::Debug for Step {
             }
             Act::Revoke => write!(f, "{label:?} {who:?} gets a new credential"),
             Act::World(event) => write!(f, "{label:?} {event:?}"),
-        }
+        }?;
+        extras.iter().try_for_each(|extras| write!(f, ", {extras:?}"))
     }
 }
 

@@ -13,12 +13,14 @@ impl Author<'_, '_> {
             0..4 => (self.anybody(), AGENTS[0], self.dice.pick([Console::Page, Console::Script])),
             4..16 => (self.anybody(), AGENTS[0], Console::Overview),
             16..28 => {
-                let act = self.dice.pick([Console::List, Console::Send(mood, None)]);
+                let list = Console::List(self.session_page_token());
+                let act = self.dice.pick([list, Console::Send(mood, None)]);
                 (self.anybody(), self.dice.pick([AGENTS[0], AGENTS[0], FAR]), act)
             }
             28..56 => {
                 let (who, agent, context) = self.near_a_session()?;
-                let (read, send) = (Console::Read(context), Console::Send(mood, Some(context)));
+                let (read, send) =
+                    (Console::Read(context, self.turns()), Console::Send(mood, Some(context)));
                 (who, agent, self.dice.pick([read, read, send, send, Console::Delete(context)]))
             }
             56..70 => {

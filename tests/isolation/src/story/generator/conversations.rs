@@ -4,14 +4,14 @@ use super::Author;
 use crate::{
     model::{State, Task},
     story::{
-        AGENTS, Acp, Act, Agent, Binding, Call, Context, Editor, FAR, Label, MOODS, Mood, Route,
-        Say, Target, Wait, Who,
+        AGENTS, Acp, Act, Agent, Binding, Call, Context, Editor, FAR, Label, MOODS, Mood, Options,
+        Route, Say, Target, Wait, Who,
     },
 };
 
 impl<'a> Author<'a, '_> {
     pub(super) fn a2a(&mut self) -> Option<(Who, Act)> {
-        let (who, agent, call) = match self.dice.below(100) {
+        let (who, agent, call) = match self.dice.below(111) {
             0..14 => self.opening(),
             14..32 => {
                 let (who, agent, context) = self.near_a_session()?;
@@ -19,17 +19,20 @@ impl<'a> Author<'a, '_> {
                 (who, agent, self.send(say, Target::In(context)))
             }
             32..48 => self.answer()?,
-            48..56 => {
+            48..56 | 102.. => {
                 let (who, agent, context) = self.near_a_session()?;
-                (who, agent, Call::List(self.dice.percent(30).then_some(context)))
+                (who, agent, Call::List(self.task_filter(context)))
             }
-            56 => (self.anybody(), AGENTS[0], Call::ExtendedCard),
+            56 | 100 | 101 => {
+                let cards = [Call::ExtendedCard, Call::ExtendedCard, Call::Card, Call::DefaultCard];
+                (self.anybody(), self.dice.pick([AGENTS[0], FAR]), self.dice.pick(cards))
+            }
             57..75 => {
                 let hooked =
-                    self.task(|task| task.hook.is_some()).filter(|_| self.dice.percent(70));
+                    self.task(|task| !task.hooks.is_empty()).filter(|_| self.dice.percent(70));
                 let (label, task) = hooked.or_else(|| self.task(|_| true))?;
                 let calls = [Call::SetPush, Call::GetPush, Call::ListPush, Call::DeletePush];
-                let is_bare = task.hook.is_none() && self.dice.percent(50);
+                let is_bare = task.hooks.is_empty() && self.dice.percent(50);
                 let call = if is_bare { Call::SetPush } else { self.dice.pick(calls) };
                 (self.around(task.owner), task.agent, call(label))
             }
@@ -45,15 +48,16 @@ impl<'a> Author<'a, '_> {
             (Binding::V03, Call::List(_)) => Binding::V1,
             (binding, _) => binding,
         };
-        Some((who, Act::A2a(Route { agent, binding, replica: self.dice.below(2) }, call)))
+        let route = Route { agent, binding, replica: self.dice.below(2) };
+        Some((who, Act::A2a(route, call, self.options(call))))
     }
 
     pub(super) fn acp(&mut self) -> Option<(Who, Act)> {
         let editor = self.dice.pick([Editor::Socket, Editor::Pipe, Editor::Socket, Editor::Lab]);
-        let (who, editor, act) = match self.dice.below(100) {
+        let (who, editor, act) = match self.dice.below(106) {
             0..8 => (self.anybody(), editor, Acp::New),
-            90.. => return self.reuse_a_name(),
-            8..15 => (self.anybody(), editor, Acp::List),
+            90..100 => return self.reuse_a_name(),
+            8..15 | 100.. => (self.anybody(), editor, Acp::List(self.session_filter())),
             15..25 => {
                 // The person walks in on a question that was put to her actor.
                 let (_, task) =
@@ -116,7 +120,11 @@ impl<'a> Author<'a, '_> {
         let route = Route { agent: editor.agent(), binding: Binding::V1, replica: 0 };
         let act = match self.model.session_named(who, context) {
             Some((named, _)) if named == *key => Act::Acp(other, Acp::Delete(context)),
-            None => Act::A2a(route, self.send(Say::Do(Mood::Reply), Target::In(context))),
+            None => Act::A2a(
+                route,
+                self.send(Say::Do(Mood::Reply), Target::In(context)),
+                Options::default(),
+            ),
             Some(_) => Act::Acp(editor, Acp::Prompt(Mood::Reply, context)),
         };
         Some((who, act))

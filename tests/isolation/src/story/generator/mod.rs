@@ -4,6 +4,7 @@
 mod console;
 mod conversations;
 mod hub;
+mod parameters;
 
 use proptest::{
     strategy::{NewTree, Strategy, ValueTree},
@@ -11,7 +12,7 @@ use proptest::{
 };
 
 use super::{
-    Act, Event, Label, NOBODY, Step, Story, Who,
+    Act, Event, Label, NOBODY, Step, Story, TURNED_AWAY, Who,
     cast::{LEADS, LOOKALIKES},
     shrinking::Shrinking,
 };
@@ -47,7 +48,7 @@ impl Strategy for Stories {
             let label = Label(steps.len() + 1);
             let mut author = Author { dice: &mut dice, cast: &cast, model: &model, label };
             let Some((who, act)) = author.step(*self) else { continue };
-            let step = Step { label, who, act };
+            let step = Step { label, who, act, extras: author.extras() };
             steps.extend(model.apply(&step).map(|_| step));
         }
         Ok(Shrinking::new(Story(steps)))
@@ -67,6 +68,11 @@ impl Dice<'_> {
 
     fn pick<T: Copy, const N: usize>(&mut self, options: [T; N]) -> T {
         options[self.below(N)]
+    }
+
+    /// `chance` times in a hundred, one of the options.
+    fn maybe<T>(&mut self, chance: usize, options: impl IntoIterator<Item = T>) -> Option<T> {
+        self.percent(chance).then(|| self.one_of(options))?
     }
 
     fn one_of<T>(&mut self, options: impl IntoIterator<Item = T>) -> Option<T> {
@@ -114,7 +120,7 @@ impl Author<'_, '_> {
     }
 
     fn anybody(&mut self) -> Who {
-        if self.dice.percent(3) { NOBODY } else { self.someone() }
+        if self.dice.percent(3) { self.dice.pick(TURNED_AWAY) } else { self.someone() }
     }
 
     /// The owner, her person, or anybody.
