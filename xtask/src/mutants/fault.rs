@@ -8,7 +8,8 @@ use serde::Deserialize;
 /// Names the fault that is on. Only the scratch copy reads it.
 pub(super) const SWITCH: &str = "PLANTED_FAULT";
 
-pub(super) const LISTS: [&str; 2] = ["xtask/mutants/core.toml", "xtask/mutants/adapters.toml"];
+pub(super) const LISTS: [&str; 3] =
+    ["xtask/mutants/core.toml", "xtask/mutants/adapters.toml", "xtask/mutants/queries.toml"];
 
 /// A list has a table for each source file, and in it one of these for each fault.
 #[derive(Deserialize)]
