@@ -13,6 +13,7 @@ fn told_about(model: &Model, step: &Step) -> Vec<Who> {
     let tenant = step.who.tenant;
     let context = |id| model.session_named(step.who, id).map(|(_, session)| session.owner);
     let identity = |label| model.identities.get(&label).map(|identity| identity.owner);
+    let has_rule = |label| model.identities.get(label).is_some_and(|it| it.restriction.is_some());
     let name = |name| model.identity_named(tenant, name).and_then(identity);
     let channel = |label| model.channels.get(&label).map(|channel| channel.creator);
     let task = |id| model.hub_tasks.get(&(tenant, id)).map(|record| record.author);
@@ -25,6 +26,10 @@ fn told_about(model: &Model, step: &Step) -> Vec<Who> {
             Op::LookUp(_, label) => vec![identity(label)],
             Op::Find(it) | Op::Register { name: it, .. } | Op::Hello { name: it, .. } => {
                 vec![name(it)]
+            }
+            // Where a rule refuses a channel, that its invitees are in the directory.
+            Op::Open { by, ref invitees } if invitees.iter().chain([&by]).any(has_rule) => {
+                invitees.iter().copied().map(identity).collect()
             }
             // That a channel exists.
             Op::GetChannel(it)

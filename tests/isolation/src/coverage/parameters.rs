@@ -14,7 +14,7 @@ const EXEMPT: [(Door, &[&str], &str); 7] = [
     (Door::A2a, &["url", "token", "schemes", "credentials", "speaks_0_3"], "A stored record."),
     (Door::Acp, &["currentModeId"], "It is read from the back end's answer."),
     (Door::Hub, &["envelope", "recipient_id"], "A frame that only clients read."),
-    (Door::Hub, &["access", "limits"], "The model has no rules. They only narrow what is allowed."),
+    (Door::Hub, &["limits"], "The model has no quotas, which bound how much and not to whom."),
 ];
 
 /// Parameters that are read together, each with the text of its type.

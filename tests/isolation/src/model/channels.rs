@@ -5,7 +5,7 @@ use super::{
     hub::{Answer, BREACH, DENIED, NOT_FOUND, Owed},
     ok,
 };
-use crate::story::{Label, Name, Op, Who};
+use crate::story::{Label, Name, Op, Restriction, Who};
 
 pub(crate) struct Channel {
     pub(crate) creator: Who,
@@ -142,6 +142,7 @@ impl Model {
         let is_listed =
             |it| self.identities.get(it).is_some_and(|it| it.owner.tenant == creator.tenant);
         invitees.iter().all(is_listed).then_some(()).ok_or(NOT_FOUND)?;
+        self.rules_allow_channel(by, invitees).then_some(()).ok_or(DENIED)?;
         let (participants, awaited) = ([&[by], invitees].concat(), invitees.to_vec());
         self.secrets.insert(step, Secret::Channel(link));
         let (ended, opener, (posts, answers)) = (false, Some(link), Default::default());
@@ -152,6 +153,22 @@ impl Model {
         );
         self.owe(invitees, step, Notice::Invite);
         Ok(Vec::new())
+    }
+
+    fn rules_allow_channel(&self, by: Label, invitees: &[Label]) -> bool {
+        let creator = &self.identities[&by];
+        creator.restriction != Some(Restriction::OpensNothing)
+            && invitees.iter().map(|it| &self.identities[it]).all(|invitee| {
+                invitee.restriction != Some(Restriction::JoinsNothing)
+                    && creator.may_address(invitee)
+                    && invitee.hears(creator)
+            })
+    }
+
+    /// A rule has no say over a post to everyone.
+    fn check_audience(&self, by: Label, audience: &[Label]) -> Result<(), &'static str> {
+        let mut listed = audience.iter().filter_map(|it| self.identities.get(it));
+        listed.all(|it| self.identities[&by].may_address(it)).then_some(()).ok_or(DENIED)
     }
 
     fn accept(&mut self, link: Link, by: Label, label: Label) -> Answer {
@@ -181,6 +198,7 @@ impl Model {
         recipients.dedup();
         let is_inside = recipients.iter().chain([&by]).all(|it| channel.participants.contains(it));
         (is_inside && channel.is_open()).then_some(()).ok_or(BREACH)?;
+        self.check_audience(by, audience.unwrap_or_default())?;
         self.append(label, post, &recipients);
         Ok(Vec::new())
     }
@@ -198,24 +216,30 @@ impl Model {
         self.acting_as(link, by)?;
         let channel = self.channel(link, label)?;
         (channel.participants.contains(&owner) && !channel.ended).then_some(()).ok_or(BREACH)?;
-        if !channel.participants.contains(&by) {
-            let is_open = channel.is_open();
-            let record = self.hub_tasks.get_mut(&id).filter(|it| {
-                is_open && it.is_live() && it.channel == Some(label) && it.keepers == [owner]
-            });
-            record.is_some_and(|it| it.cancel_askers.insert(by)).then_some(()).ok_or(BREACH)?;
+        let is_outsider = !channel.participants.contains(&by);
+        let fits = self.hub_tasks.get(&id).is_some_and(|it| {
+            (channel.is_open() && it.is_live() && !it.cancel_askers.contains(&by))
+                && (it.channel == Some(label) && it.keepers == [owner])
+        });
+        (fits || !is_outsider).then_some(()).ok_or(BREACH)?;
+        self.check_audience(by, &[owner])?;
+        if is_outsider {
+            self.hub_tasks.get_mut(&id).unwrap().cancel_askers.insert(by);
         }
         self.append(label, post, &[owner]);
         Ok(Vec::new())
     }
 
     fn append(&mut self, label: Label, post: Post, recipients: &[Label]) {
+        let mut hearers = recipients.to_vec();
+        let author = &self.identities[&post.sender];
+        hearers.retain(|it| self.identities.get(it).is_some_and(|it| it.hears(author)));
         let (channel, step) = (self.channels.get_mut(&label).unwrap(), post.label);
         let sender = Some(post.sender).filter(|it| channel.participants.contains(it));
         self.secrets.insert(step, Secret::Among([recipients, sender.as_slice()].concat()));
         channel.posts.push(post);
         channel.log.push(Logged::Post(step));
-        self.owe(recipients, label, Notice::Post(step));
+        self.owe(&hearers, label, Notice::Post(step));
     }
 
     pub(super) fn expire_channels(&mut self) {

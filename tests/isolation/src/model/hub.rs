@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Link, Model, Notice, Reader, Secret, Topic, reaches, refusal};
-use crate::story::{AgentFilter, Entry, Label, NOBODY, Name, Op, Replay, Who};
+use crate::story::{AgentFilter, Entry, Label, NOBODY, Name, Op, Replay, Restriction, Who};
 
 pub(super) const NOT_FOUND: &str = "not_found";
 pub(super) const DENIED: &str = "access_denied";
@@ -20,6 +20,7 @@ pub(crate) struct Identity {
     pub(crate) resume: Label,
     skill: Label,
     human: bool,
+    pub(crate) restriction: Option<Restriction>,
 }
 
 /// An envelope that its recipient has not acknowledged.
@@ -28,6 +29,17 @@ pub(crate) struct Owed {
     pub(crate) channel: Label,
     pub(crate) notice: Notice,
     pub(super) since: Label,
+}
+
+impl Identity {
+    pub(super) fn hears(&self, sender: &Self) -> bool {
+        !matches!(self.restriction, Some(Restriction::HearsOnly(name)) if name != sender.name)
+    }
+
+    pub(super) fn may_address(&self, other: &Self) -> bool {
+        !matches!(self.restriction, Some(Restriction::AddressesOnly(name))
+            if name != other.name && self.name != other.name)
+    }
 }
 
 pub(crate) fn ok(markers: impl IntoIterator<Item = Label>) -> String {
@@ -87,8 +99,10 @@ impl Model {
                 let (owner, link) = (self.present(link, claim)?, Some(link));
                 self.identity_named(tenant, name).map_or(Ok(()), |_| Err(BREACH))?;
                 let (owed, resume, skill) = (Vec::new(), step, step);
-                self.identities
-                    .insert(step, Identity { name, owner, link, owed, resume, skill, human });
+                self.identities.insert(
+                    step,
+                    Identity { name, owner, link, owed, resume, skill, human, restriction: None },
+                );
                 self.secrets.insert(step, Secret::Listed(tenant));
                 return Ok(vec![step]);
             }
@@ -115,7 +129,8 @@ impl Model {
                 *(if matches!(op, Op::SetSkill { .. }) { skill } else { resume }) = step;
                 self.secrets.insert(step, Secret::Listed(tenant));
             }
-            Op::SetRule { by } | Op::PendingTurns { by } => {
+            Op::SetRule { by, restriction } => self.acting_as(link, by)?.restriction = restriction,
+            Op::PendingTurns { by } => {
                 self.acting_as(link, by)?;
             }
             Op::FireEvent { by, kind, .. } => {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Play, marks::Kind};
-use crate::story::{AgentFilter, Entry, HubTaskFilter, Label, Op, Who};
+use crate::story::{AGENTS, AgentFilter, Entry, HubTaskFilter, Label, Op, Restriction, Who};
 
 /// No channel type counts this event as a turn, so any participant may post it at any time.
 const NOTE: &str = "test.note";
@@ -35,8 +35,9 @@ impl Play<'_> {
             Op::SetSkill { by } => {
                 ("set_skill", json!({ "agent_id": self.identity(by), "skill_md": marker }))
             }
-            Op::SetRule { by } => {
-                ("set_rule", json!({ "agent_id": self.identity(by), "rule": {} }))
+            Op::SetRule { by, restriction } => {
+                let rule = json!({ "access": restriction.map_or(json!({}), access) });
+                ("set_rule", json!({ "agent_id": self.identity(by), "rule": rule }))
             }
             Op::PendingTurns { by } => {
                 ("pending_turns_for", json!({ "agent_id": self.identity(by) }))
@@ -178,5 +179,14 @@ impl Play<'_> {
 
     fn identities(&mut self, labels: &[Label]) -> Vec<String> {
         labels.iter().map(|label| self.identity(*label)).collect()
+    }
+}
+
+fn access(restriction: Restriction) -> Value {
+    match restriction {
+        Restriction::HearsOnly(name) => json!({ "inbound_from": [name, AGENTS[0]] }),
+        Restriction::AddressesOnly(name) => json!({ "outbound_to": [name, AGENTS[0]] }),
+        Restriction::OpensNothing => json!({ "channel_types": { "initiate": [] } }),
+        Restriction::JoinsNothing => json!({ "channel_types": { "accept": [] } }),
     }
 }

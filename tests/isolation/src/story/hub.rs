@@ -35,6 +35,7 @@ pub(crate) enum Op {
     },
     SetRule {
         by: Label,
+        restriction: Option<Restriction>,
     },
     PendingTurns {
         by: Label,
@@ -127,6 +128,15 @@ pub(crate) enum Entry {
     Resume,
     Rule,
     Skill,
+}
+
+/// What an identity's rule forbids. A rule that names one identity also names the resident agent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Restriction {
+    HearsOnly(Name),
+    AddressesOnly(Name),
+    OpensNothing,
+    JoinsNothing,
 }
 
 /// Which of the envelopes that an identity is owed it asks to be sent again.

@@ -16,7 +16,7 @@ pub(crate) use cast::{
     ANN, FARS_OWNER, FORMER_ANN, GUESSER, NOBODY, RELAYER, TURNED_AWAY, Who, allowed_actors,
 };
 pub(crate) use generator::{STEPS, Stories};
-pub(crate) use hub::{AgentFilter, Entry, HubTaskFilter, Name, Op, Replay};
+pub(crate) use hub::{AgentFilter, Entry, HubTaskFilter, Name, Op, Replay, Restriction};
 pub(crate) use parameters::{Cwd, Extras, Options, SessionFilter, TaskFilter, Turns};
 
 #[derive(Clone)]

@@ -54,7 +54,7 @@ impl Author<'_, '_> {
             1 => Op::HangUp,
             2 => Op::SetResume { by },
             3 => Op::SetSkill { by },
-            4 => Op::SetRule { by },
+            4 => Op::SetRule { by, restriction: self.restriction() },
             5 => Op::PendingTurns { by },
             6 => Op::FireEvent { by, task: self.dice.pick(TASKS), kind: self.dice.pick(EVENTS) },
             7 | 8 => Op::ListChannels {

@@ -3,8 +3,8 @@
 
 use super::Author;
 use crate::story::{
-    AgentFilter, Call, Context, Cwd, Extras, HubTaskFilter, Label, Options, Say, SessionFilter,
-    TaskFilter, Turns,
+    AgentFilter, Call, Context, Cwd, Extras, HubTaskFilter, Label, Options, Restriction, Say,
+    SessionFilter, TaskFilter, Turns,
 };
 
 /// Those of A2A that no task of a story is ever in.
@@ -64,6 +64,12 @@ impl Author<'_, '_> {
             by_name: self.dice.percent(50),
             limit: self.dice.maybe(40, 0..4),
         }
+    }
+
+    pub(super) fn restriction(&mut self) -> Option<Restriction> {
+        use Restriction::{AddressesOnly, HearsOnly, JoinsNothing, OpensNothing};
+        let name = self.dice.one_of(self.model.identities.values())?.name;
+        self.dice.maybe(80, [HearsOnly(name), AddressesOnly(name), OpensNothing, JoinsNothing])
     }
 
     pub(super) fn hub_task_filter(&mut self) -> HubTaskFilter {
