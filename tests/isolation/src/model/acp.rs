@@ -29,14 +29,7 @@ impl Model {
             }
             Acp::HangUp => return self.editors.contains_key(&line).then(|| self.leave(line)),
             // Under a running turn the answer depends on its replica, which the model leaves out.
-            Acp::SetMode(context) | Acp::SetOption(context)
-                if !self
-                    .tasks_where(|it| {
-                        it.context == context
-                            && matches!(it.state, State::Working | State::AwaitingApproval)
-                    })
-                    .is_empty() =>
-            {
+            Acp::SetMode(context) | Acp::SetOption(context) if self.is_running(line, context) => {
                 return None;
             }
             Acp::Permit(prompt, yes) => {
@@ -131,6 +124,12 @@ impl Model {
         self.watch(task, Watcher::Prompt(line), step);
         self.advance(session);
         Ok(None)
+    }
+
+    /// Whether a turn is under way in the session that this connection has attached by that id.
+    fn is_running(&self, line: Line, context: Context) -> bool {
+        let key = self.editors.get(&line).and_then(|it| it.attached.get(&context));
+        key.and_then(|key| self.sessions.get(key)).is_some_and(|it| !it.queue.is_empty())
     }
 
     fn attached(&self, line: Line, context: Context) -> Result<Label, &'static str> {
