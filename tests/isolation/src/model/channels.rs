@@ -283,6 +283,18 @@ impl Model {
         self.holds_any(link, &channel.participants).then_some(channel).ok_or(DENIED)
     }
 
+    /// The channel, sender and cause of a post of which this connection may have only a stub.
+    pub(crate) fn hidden_post(&self, link: Link) -> Option<(Label, Label, Name)> {
+        let mut joined =
+            self.channels.iter().filter(|(label, _)| self.joined(link, **label).is_ok());
+        joined.find_map(|(label, channel)| {
+            let is_hidden =
+                |it: &&Post| !channel.ended && !self.may_read(Reader::Hub(link), it.label);
+            let post = channel.posts.iter().rfind(is_hidden)?;
+            Some((*label, post.sender, post.cause?))
+        })
+    }
+
     /// A channel that this identity takes part in.
     pub(super) fn seated(
         &self,

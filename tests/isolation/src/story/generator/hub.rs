@@ -136,7 +136,14 @@ impl Author<'_, '_> {
                 Op::ReadLog(channel, since.map(|since| since..since + self.dice.below(6)))
             }
         };
-        Some((self.link_of(by, 65), op))
+        let link = self.link_of(by, 65);
+        // A lookup at random seldom meets a post that is not for her.
+        Some(match (op, self.model.hidden_post(link)) {
+            (Op::FindLatest { .. }, Some((channel, sender, cause))) => {
+                (link, Op::FindLatest { channel, sender, cause })
+            }
+            (op, _) => (link, op),
+        })
     }
 
     fn about_a_task(&mut self) -> Option<(Link, Op)> {
