@@ -67,8 +67,8 @@ pub(crate) async fn serve(
                 // Without it, each streamed chunk waits for the last one's acknowledgement.
                 let _ = stream.set_nodelay(true);
                 let limited = limiter.receive(stream);
-                let ticket = limited.ticket().clone();
-                connections.spawn(ticket.scope(serve_http(
+                let handle = limited.handle().clone();
+                connections.spawn(handle.scope(serve_http(
                     limited,
                     router.clone(),
                     closing.clone(),

@@ -35,15 +35,15 @@ struct Scene {
 }
 
 impl Scene {
-    /// `tenant` is empty, or ends in a slash.
+    /// `tenant` is empty, or begins with an `@`.
     async fn new(storage: &Storage, tenant: &str) -> Self {
         let store: Arc<dyn HubStore> = match storage.open().await {
             Opened::Memory(store) => store,
             Opened::Sql(store) => store,
         };
         let hub = Hub::builder(store.clone()).start();
-        let ana = Agent::named(&hub, &format!("{tenant}ana"), "ana", json!({})).await;
-        let ben = Agent::named(&hub, &format!("{tenant}ben"), "ben", json!({})).await;
+        let ana = Agent::named(&hub, &format!("ana{tenant}"), "ana", json!({})).await;
+        let ben = Agent::named(&hub, &format!("ben{tenant}"), "ben", json!({})).await;
         let channel = ana.open(Conversation, &[&ben]).await;
         let mut hers = ana.draft(channel, "hers");
         hers.causation_id = Some(ben.note(channel, "his").await.unwrap().to_string());
@@ -53,7 +53,7 @@ impl Scene {
             agent.observe_task(Task::new(task(name), agent.id, name)).await.unwrap();
             agent.write_checkpoint(task(name), object(json!({"step": 1}))).await.unwrap();
         }
-        let realm = Realm::of(&scope(&format!("{tenant}ana")).await);
+        let realm = Realm::of(&scope(&format!("ana{tenant}")).await);
         store.set_skill(&realm, ana.id, Some("skill".into())).await.unwrap();
         Self { store, realm, ana, ben, channel, cause, _hub: hub }
     }
@@ -103,7 +103,7 @@ fn task(name: &str) -> TaskId {
 
 async fn a_realm_finds_its_own_tenants_records_and_no_others(storage: &Storage) {
     let scene = Scene::new(storage, "").await;
-    let (at, foreign) = (scene.endpoint(scene.ana.id).await, Realm::of(&scope("globex/ana").await));
+    let (at, foreign) = (scene.endpoint(scene.ana.id).await, Realm::of(&scope("ana@globex").await));
     assert_eq!(scene.found_by(&scene.realm, at).await, [true; 14]);
     assert_eq!(scene.found_by(&foreign, at).await, [false; 14]);
     for (realm, found) in [(&scene.realm, 1), (&foreign, 0)] {
@@ -113,7 +113,7 @@ async fn a_realm_finds_its_own_tenants_records_and_no_others(storage: &Storage) 
 
 async fn a_realm_changes_its_own_tenants_identities_and_no_others(storage: &Storage) {
     let Scene { store, realm: own, ana, .. } = &Scene::new(storage, "").await;
-    for (realm, changes) in [(&Realm::of(&scope("globex/ana").await), false), (own, true)] {
+    for (realm, changes) in [(&Realm::of(&scope("ana@globex").await), false), (own, true)] {
         store.set_skill(realm, ana.id, None).await.unwrap();
         store.edit_member(realm, ana.id, Box::new(|member| member.endpoint = None)).await.unwrap();
         let edit = Box::new(|resume: &mut partywall_core::hub::Resume| {
@@ -148,7 +148,7 @@ async fn only_the_connection_that_is_bound_reads_an_inbox_until_it_is_released(s
 }
 
 async fn an_erasure_takes_one_persons_things_and_leaves_her_namesakes(storage: &Storage) {
-    let (scene, elsewhere) = (Scene::new(storage, "").await, Scene::new(storage, "globex/").await);
+    let (scene, elsewhere) = (Scene::new(storage, "").await, Scene::new(storage, "@globex").await);
     let (hers, his) = (scene.endpoint(scene.ana.id).await, scene.endpoint(scene.ben.id).await);
     assert_eq!(scene.texts().await, ["his", "hers"]);
 

@@ -14,7 +14,7 @@ use partywall_core::{
 };
 use url::Url;
 
-use crate::{Denial, Ticket};
+use crate::{Denial, SocketHandle};
 
 /// A [`Gate`], with the checks that keep other people's web pages away from it.
 #[derive(Clone)]
@@ -57,8 +57,8 @@ impl Entrance {
     #[doc(hidden)]
     pub fn for_this_socket(&self) -> Self {
         let mut entrance = self.clone();
-        if let Some(ticket) = Ticket::with_current(Ticket::clone) {
-            entrance.gate = entrance.gate.on_admission(move || ticket.sign_in());
+        if let Some(handle) = SocketHandle::with_current(SocketHandle::clone) {
+            entrance.gate = entrance.gate.on_admission(move || handle.sign_in());
         }
         entrance
     }
@@ -82,7 +82,7 @@ impl Entrance {
         self.screen(headers)?;
         if self.gate.takes_tokens() && !headers.contains_key(AUTHORIZATION) {
             // A proxy may have sent someone else's request on this socket before.
-            Ticket::with_current(Ticket::sign_out);
+            SocketHandle::with_current(SocketHandle::sign_out);
             return Ok(None);
         }
         let password = basic_password(headers);
@@ -114,7 +114,7 @@ impl Entrance {
         if let Some(rate) = &self.rate {
             rate.take(scope.principal())?;
         }
-        Ticket::with_current(Ticket::sign_in);
+        SocketHandle::with_current(SocketHandle::sign_in);
         Ok(scope)
     }
 }

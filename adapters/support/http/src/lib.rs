@@ -25,4 +25,4 @@ pub use entrance::origin_of;
 #[doc(hidden)]
 pub use events::event_stream;
 #[doc(hidden)]
-pub use sockets::{LimitedSocket, SocketLimiter, Ticket};
+pub use sockets::{LimitedSocket, SocketHandle, SocketLimiter};

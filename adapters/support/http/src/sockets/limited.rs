@@ -14,7 +14,7 @@ use tokio::{
     time::{Sleep, sleep},
 };
 
-use super::Ticket;
+use super::SocketHandle;
 
 const READING: usize = 0;
 const WRITING: usize = 1;
@@ -23,25 +23,25 @@ const WRITING: usize = 1;
 /// peer has stopped reading, using it is an error. That holds after an upgrade too.
 pub struct LimitedSocket<S> {
     socket: S,
-    ticket: Ticket,
+    handle: SocketHandle,
     send_timeout: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
     _counted: Counted,
 }
 
 impl<S> LimitedSocket<S> {
-    pub(super) fn new(socket: S, ticket: Ticket, send_timeout: Duration) -> Self {
+    pub(super) fn new(socket: S, handle: SocketHandle, send_timeout: Duration) -> Self {
         let _counted = Counted::on(gauge!("partywall_sockets"));
-        Self { socket, ticket, send_timeout, stalled: None, _counted }
+        Self { socket, handle, send_timeout, stalled: None, _counted }
     }
 
     /// Its state in the limiter.
-    pub fn ticket(&self) -> &Ticket {
-        &self.ticket
+    pub fn handle(&self) -> &SocketHandle {
+        &self.handle
     }
 
     fn require_stay(&self, direction: usize, cx: &Context<'_>, received: usize) -> io::Result<()> {
-        let stays = self.ticket.stays(direction, cx.waker(), received);
+        let stays = self.handle.stays(direction, cx.waker(), received);
         if stays { Ok(()) } else { Err(ErrorKind::ConnectionAborted.into()) }
     }
 
@@ -64,7 +64,7 @@ impl<S> LimitedSocket<S> {
 
 impl<S> Drop for LimitedSocket<S> {
     fn drop(&mut self) {
-        let state = &self.ticket.0;
+        let state = &self.handle.0;
         lock(&state.anonymous).leave(*lock(&state.place));
     }
 }

@@ -23,13 +23,13 @@ use partywall_core::{lock::lock, metrics::Counted};
 const MAX_BYTES: usize = 32 << 20;
 
 tokio::task_local! {
-    static CURRENT: Ticket;
+    static CURRENT: SocketHandle;
 }
 
 /// Limits a listener's sockets until an [`Entrance`](crate::Entrance) admits someone on them.
 ///
 /// Wrap each accepted socket with [`receive`](Self::receive), and serve it inside its handle's
-/// [`scope`](Ticket::scope). Clones share the limits.
+/// [`scope`](SocketHandle::scope). Clones share the limits.
 #[derive(Clone)]
 pub struct SocketLimiter {
     anonymous: Arc<Mutex<Anonymous>>,
@@ -54,7 +54,7 @@ struct Stranger {
 
 /// One socket's place in a [`SocketLimiter`].
 #[derive(Clone)]
-pub struct Ticket(Arc<SocketState>);
+pub struct SocketHandle(Arc<SocketState>);
 
 struct SocketState {
     anonymous: Arc<Mutex<Anonymous>>,
@@ -83,11 +83,11 @@ impl SocketLimiter {
         let place = Mutex::new(lock(&self.anonymous).enter());
         let state =
             SocketState { anonymous: self.anonymous.clone(), place, is_signed_in: false.into() };
-        LimitedSocket::new(socket, Ticket(Arc::new(state)), self.send_timeout)
+        LimitedSocket::new(socket, SocketHandle(Arc::new(state)), self.send_timeout)
     }
 }
 
-impl Ticket {
+impl SocketHandle {
     /// Runs the future that serves the socket, so that an entrance knows which socket it is on.
     pub fn scope<F: Future>(self, serving: F) -> impl Future<Output = F::Output> {
         CURRENT.scope(self, serving)
@@ -170,21 +170,21 @@ mod tests {
     use super::*;
 
     fn stays<S>(limited: &LimitedSocket<S>) -> bool {
-        limited.ticket().stays(0, Waker::noop(), 0)
+        limited.handle().stays(0, Waker::noop(), 0)
     }
 
     #[test]
     fn the_stranger_who_has_waited_longest_makes_room() {
         let limiter = SocketLimiter::new(2);
         let (member, first) = (limiter.receive(()), limiter.receive(()));
-        member.ticket().sign_in();
+        member.handle().sign_in();
         drop(limiter.receive(()));
         let second = limiter.receive(());
         assert!(stays(&first));
         let third = limiter.receive(());
         assert_eq!([&member, &first, &second, &third].map(stays), [true, false, true, true]);
 
-        member.ticket().sign_out();
+        member.handle().sign_out();
         assert_eq!([&member, &second, &third].map(stays), [true, false, true]);
         let _later = [limiter.receive(()), limiter.receive(())];
         assert!(!stays(&member));
@@ -208,7 +208,7 @@ mod tests {
         loud.read_exact(&mut buffer).await.unwrap();
         member.read_u8().await.unwrap();
         assert!(loud.read_u8().await.is_err() && stays(&quiet));
-        member.ticket().sign_in();
+        member.handle().sign_in();
         member.read_exact(&mut buffer).await.unwrap();
         assert_eq!(lock(&limiter.anonymous).bytes, 0);
     }
@@ -218,7 +218,7 @@ mod tests {
         let (socket, _peer) = duplex(4);
         let mut limited =
             SocketLimiter::new(1).send_timeout(Duration::from_millis(5)).receive(socket);
-        limited.ticket().sign_in();
+        limited.handle().sign_in();
         limited.write_all(b"fits").await.unwrap();
         assert_eq!(limited.write_all(b"more").await.unwrap_err().kind(), ErrorKind::TimedOut);
     }
