@@ -32,12 +32,8 @@ impl MemoryStore {
 
     /// An empty store whose leases and expiries follow `clock`.
     pub fn with_clock(clock: Arc<dyn Clock>) -> Self {
-        Self {
-            sessions: Mutex::default(),
-            hub: Mutex::default(),
-            clock,
-            wakeups: Wakeups::default(),
-        }
+        let (sessions, hub, wakeups) = Default::default();
+        Self { sessions, hub, clock, wakeups }
     }
 }
 

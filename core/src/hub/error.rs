@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Incident, access::gate::AuthError, store::StoreError};
 
 /// A refusal or a failure. Its message is safe to show the caller, and never quotes content.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct HubError {
     code: ErrorCode,
@@ -79,9 +79,7 @@ impl From<AuthError> for HubError {
     fn from(error: AuthError) -> Self {
         // Clients must not throw away a token that merely could not be checked.
         let unchecked = error == AuthError::Unavailable;
-        Self::new(
-            if unchecked { ErrorCode::Error } else { ErrorCode::AuthFailed },
-            error.to_string(),
-        )
+        let code = if unchecked { ErrorCode::Error } else { ErrorCode::AuthFailed };
+        Self::new(code, error.to_string())
     }
 }

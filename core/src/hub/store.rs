@@ -56,19 +56,11 @@ impl Realm {
 
 /// What the directory shows of an identity.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Profile {
     /// Who it is.
     pub passport: Passport,
     /// What it can do.
     pub resume: Resume,
-}
-
-impl Profile {
-    /// Joins the two as they were stored.
-    pub fn new(passport: Passport, resume: Resume) -> Self {
-        Self { passport, resume }
-    }
 }
 
 /// Changes an identity's rule, binding or tally.
@@ -99,7 +91,6 @@ pub enum Whose {
 
 /// Where an identity is bound, and how far its inbox reaches.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Binding {
     /// The identity.
     pub agent: AgentId,
@@ -107,13 +98,6 @@ pub struct Binding {
     pub endpoint: EndpointId,
     /// The number of the last envelope that it was owed.
     pub inbox_end: u64,
-}
-
-impl Binding {
-    /// `agent`, bound to `endpoint`.
-    pub fn new(agent: AgentId, endpoint: EndpointId, inbox_end: u64) -> Self {
-        Self { agent, endpoint, inbox_end }
-    }
 }
 
 /// An acknowledgement. It counts only if its recipient is bound to its endpoint.

@@ -156,10 +156,8 @@ impl Failure {
 
     /// A back end's failure, told in these `words`. The cause goes to the log, under a reference.
     pub fn reported(words: &str, cause: &(dyn Error + 'static)) -> Self {
-        Self::new(
-            FailureCode::RunFailed,
-            format!("{words} {}", Incident::report("a turn failed", cause)),
-        )
+        let incident = Incident::report("a turn failed", cause);
+        Self::new(FailureCode::RunFailed, format!("{words} {incident}"))
     }
 
     pub(crate) fn interrupted() -> Self {

@@ -1,16 +1,12 @@
 //! Channels and their logs.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    slice,
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use partywall_core::{
     ambient::Timestamp,
     hub::{
-        AgentId, ChannelId, EndpointId, Envelope, EnvelopeId, HubError,
-        store::{Change, ChannelRecord, Digest, Facts, Member, Placed, Realm, Step, Whose},
+        AgentId, ChannelId, Envelope, EnvelopeId, HubError,
+        store::{Change, ChannelRecord, Digest, Facts, Member, Placed, Realm, Step},
     },
     identity::{Name, Principal},
 };
@@ -80,10 +76,9 @@ impl Tables {
         }
         for entry in &step.entries {
             for owed in &entry.owed {
-                let Some(recipient) = self.identities.get_mut(realm, owed.recipient) else {
-                    continue;
-                };
-                recipient.inbox.owe(entry.logged.at(owed.number));
+                if let Some(recipient) = self.identities.get_mut(realm, owed.recipient) {
+                    recipient.inbox.owe(entry.logged.at(owed.number));
+                }
             }
         }
         if let Some(task) = &step.task {
@@ -95,38 +90,14 @@ impl Tables {
         Ok(step)
     }
 
-    pub(super) fn channel_ids(
-        &self,
-        realm: &Realm,
-        endpoint: EndpointId,
-        whose: Whose,
-        limit: usize,
-    ) -> Vec<ChannelId> {
-        let among = match &whose {
-            Whose::Anyone => None,
-            Whose::Participant(agent) | Whose::Speaker(agent) => Some(slice::from_ref(agent)),
-        };
-        let joined =
-            self.identities.bound(realm, endpoint, among).into_iter().flat_map(|i| &i.channels);
-        let records = joined.filter_map(|&id| Some(&self.channels.get(realm, id)?.record));
-        let wanted = records.filter(|record| match whose {
-            Whose::Speaker(agent) => record.speaker() == Some(agent),
-            _ => true,
-        });
-        let ranked: BTreeSet<_> =
-            wanted.map(|record| (record.ended_at().is_some(), record.id())).collect();
-        ranked.into_iter().map(|(_, id)| id).take(limit).collect()
-    }
-
     pub(super) fn purge_channels(&mut self, before: Timestamp) {
         while let Some((_, id)) = self.channels.ended.pop_before(before) {
             let Some(channel) = self.channels.by_id.remove(&id) else { continue };
             let participants = channel.record.participants();
             participants.iter().for_each(|&participant| self.identities.withdraw(participant, id));
-            channel
-                .log
-                .iter()
-                .for_each(|logged| self.identities.call_off(participants, &logged.envelope));
+            for logged in &channel.log {
+                self.identities.call_off(participants, &logged.envelope);
+            }
         }
     }
 
@@ -155,14 +126,13 @@ impl Tables {
             let live = creator.channels.iter().filter_map(|&id| self.channels.live(id));
             live.filter(|record| record.creator() == creator.member.id).count() as u64
         });
-        let mut facts = Facts::default();
-        facts.channel = channel.map(|found| found.record.clone());
-        facts.members =
-            involved.into_iter().filter_map(|id| self.counted_member(realm, id)).collect();
-        facts.repeated = change.key().and_then(|key| channel?.keys.get(&key).copied());
-        facts.task = change.task().and_then(|id| Some(self.tasks.get(realm, id)?.record.clone()));
-        facts.live_channels = live_channels;
-        facts
+        Facts {
+            channel: channel.map(|found| found.record.clone()),
+            members: involved.into_iter().filter_map(|id| self.counted_member(realm, id)).collect(),
+            repeated: change.key().and_then(|key| channel?.keys.get(&key).copied()),
+            task: change.task().and_then(|id| Some(self.tasks.get(realm, id)?.record.clone())),
+            live_channels,
+        }
     }
 
     fn counted_member(&self, realm: &Realm, id: AgentId) -> Option<Member> {

@@ -37,7 +37,7 @@ pub(super) struct Identity {
 
 #[derive(Default)]
 pub(super) struct Inbox {
-    owed: BTreeMap<u64, Placed>,
+    pub(super) owed: BTreeMap<u64, Placed>,
     numbers: HashMap<(ChannelId, EnvelopeId), u64>,
 }
 
@@ -118,9 +118,7 @@ impl Identities {
     }
 
     pub(super) fn remove(&mut self, id: AgentId) {
-        let Some(Identity { member, .. }) = self.by_id.remove(&id).map(|found| *found) else {
-            return;
-        };
+        let Some(member) = self.by_id.remove(&id).map(|found| found.member) else { return };
         self.by_name.remove(&(member.owner.tenant().clone(), member.name.to_string()));
         self.by_age.remove(&(member.owner.tenant().clone(), id));
         self.by_person.remove(&(member.owner.person(), id));
@@ -146,10 +144,8 @@ impl Identities {
     }
 
     pub(super) fn settle(&mut self, receipt: Receipt) {
-        let recipient = self.by_id.get_mut(&receipt.recipient);
-        if let Some(found) =
-            recipient.filter(|found| found.member.endpoint == Some(receipt.endpoint))
-        {
+        let Some(found) = self.by_id.get_mut(&receipt.recipient) else { return };
+        if found.member.endpoint == Some(receipt.endpoint) {
             found.inbox.settle(receipt.channel, receipt.envelope);
         }
     }
@@ -170,9 +166,8 @@ impl Identities {
     /// None of `participants` is owed this any more.
     pub(super) fn call_off(&mut self, participants: &[AgentId], envelope: &Envelope) {
         for &id in participants {
-            self.by_id
-                .entry(id)
-                .and_modify(|found| found.inbox.settle(envelope.channel_id, envelope.envelope_id));
+            let Some(found) = self.by_id.get_mut(&id) else { continue };
+            found.inbox.settle(envelope.channel_id, envelope.envelope_id);
         }
     }
 
@@ -190,8 +185,8 @@ impl Identities {
 
 impl Identity {
     pub(super) fn binding(&self) -> Option<Binding> {
-        let member = &self.member;
-        Some(Binding::new(member.id, member.endpoint?, member.tally.inbox_end))
+        let Member { id, endpoint, tally, .. } = self.member;
+        Some(Binding { agent: id, endpoint: endpoint?, inbox_end: tally.inbox_end })
     }
 
     pub(super) fn edit_resume(

@@ -7,6 +7,7 @@ mod tasks;
 use std::{
     collections::BTreeSet,
     ops::{Range, RangeInclusive},
+    slice,
     sync::Arc,
 };
 
@@ -74,11 +75,8 @@ impl HubStore for MemoryStore {
         among: Option<&[AgentId]>,
     ) -> Stored<Vec<Binding>> {
         let identities = &lock(&self.hub).identities;
-        Ok(identities
-            .bound(realm, endpoint, among)
-            .into_iter()
-            .filter_map(|i| i.binding())
-            .collect())
+        let bound = identities.bound(realm, endpoint, among);
+        Ok(bound.into_iter().filter_map(|identity| identity.binding()).collect())
     }
 
     async fn edit_member(
@@ -105,10 +103,8 @@ impl HubStore for MemoryStore {
         once: Option<(TaskId, Timestamp)>,
         edit: ResumeEdit,
     ) -> Decided<()> {
-        Ok(lock(&self.hub)
-            .identities
-            .get_mut(realm, id)
-            .map_or(Ok(()), |found| found.edit_resume(once, edit)))
+        let identities = &mut lock(&self.hub).identities;
+        Ok(identities.get_mut(realm, id).map_or(Ok(()), |found| found.edit_resume(once, edit)))
     }
 
     async fn skill(&self, realm: &Realm, id: AgentId) -> Stored<Option<String>> {
@@ -138,7 +134,21 @@ impl HubStore for MemoryStore {
         whose: Whose,
         limit: usize,
     ) -> Stored<Vec<ChannelId>> {
-        Ok(lock(&self.hub).channel_ids(realm, endpoint, whose, limit))
+        let tables = lock(&self.hub);
+        let among = match &whose {
+            Whose::Anyone => None,
+            Whose::Participant(agent) | Whose::Speaker(agent) => Some(slice::from_ref(agent)),
+        };
+        let joined =
+            tables.identities.bound(realm, endpoint, among).into_iter().flat_map(|i| &i.channels);
+        let records = joined.filter_map(|&id| Some(&tables.channels.get(realm, id)?.record));
+        let wanted = records.filter(|record| match whose {
+            Whose::Speaker(agent) => record.speaker() == Some(agent),
+            _ => true,
+        });
+        let ranked: BTreeSet<_> =
+            wanted.map(|record| (record.ended_at().is_some(), record.id())).collect();
+        Ok(ranked.into_iter().map(|(_, id)| id).take(limit).collect())
     }
 
     async fn log(
@@ -158,10 +168,8 @@ impl HubStore for MemoryStore {
         channel: ChannelId,
         cause: Digest,
     ) -> Stored<Option<Arc<Envelope>>> {
-        Ok(lock(&self.hub)
-            .channels
-            .get(realm, channel)
-            .and_then(|found| found.causes.get(&cause).cloned()))
+        let channels = &lock(&self.hub).channels;
+        Ok(channels.get(realm, channel).and_then(|found| found.causes.get(&cause).cloned()))
     }
 
     async fn owed(
@@ -200,10 +208,8 @@ impl HubStore for MemoryStore {
         realm: &Realm,
         id: &TaskId,
     ) -> Stored<Option<(TaskRecord, Option<Object>)>> {
-        Ok(lock(&self.hub)
-            .tasks
-            .get(realm, id)
-            .map(|found| (found.record.clone(), found.checkpoint.clone())))
+        let tasks = &lock(&self.hub).tasks;
+        Ok(tasks.get(realm, id).map(|found| (found.record.clone(), found.checkpoint.clone())))
     }
 }
 
@@ -223,15 +229,13 @@ impl HubUpkeep for MemoryStore {
 
     async fn waiting(&self, endpoints: RangeInclusive<EndpointId>) -> Stored<Vec<Binding>> {
         let identities = &lock(&self.hub).identities;
-        let waiting =
-            identities.within(endpoints).filter(|found| found.inbox.after(0).next().is_some());
+        let waiting = identities.within(endpoints).filter(|found| !found.inbox.owed.is_empty());
         Ok(waiting.filter_map(|found| found.binding()).collect())
     }
 
     async fn owed_at(&self, endpoint: EndpointId) -> Stored<Vec<(Name, AgentId)>> {
         let identities = &lock(&self.hub).identities;
-        let bound = identities.within(endpoint..=endpoint);
-        let owed = bound.filter(|found| found.inbox.after(0).next().is_some());
+        let owed = identities.within(endpoint..=endpoint).filter(|it| !it.inbox.owed.is_empty());
         Ok(owed.map(|found| (found.member.owner.tenant().clone(), found.member.id)).collect())
     }
 

@@ -79,11 +79,8 @@ impl Tasks {
     }
 
     fn of(&self, realm: &Realm, holder: Holder) -> impl Iterator<Item = &TaskRecord> {
-        self.by_holder
-            .get(&holder)
-            .into_iter()
-            .flatten()
-            .filter_map(|id| Some(&self.get(realm, id)?.record))
+        let ids = self.by_holder.get(&holder).into_iter().flatten();
+        ids.filter_map(|id| Some(&self.get(realm, id)?.record))
     }
 
     fn remove(&mut self, tenant: &Name, id: &TaskId) -> Option<Kept> {
@@ -111,13 +108,11 @@ impl Tables {
             change.owner().and_then(|id| Some(self.identities.get(realm, id)?.member.clone()));
         let capped = owner.iter().filter(|owner| owner.rule.limits.max_concurrent_tasks != 0);
         let owned = capped.flat_map(|owner| self.tasks.of(realm, Holder::Owner(owner.id)));
-        let mut facts = TaskFacts::default();
-        facts.record = self.tasks.get(realm, change.id()).map(|kept| kept.record.clone());
-        facts.channel =
-            change.channel().and_then(|id| Some(self.channels.get(realm, id)?.record.clone()));
-        facts.live_tasks = owned.filter_map(TaskRecord::live).count() as u64;
-        facts.owner = owner;
-        if let Some(record) = change.decide(facts)? {
+        let live_tasks = owned.filter_map(TaskRecord::live).count() as u64;
+        let record = self.tasks.get(realm, change.id()).map(|kept| kept.record.clone());
+        let channel = change.channel().and_then(|id| self.channels.get(realm, id));
+        let channel = channel.map(|found| found.record.clone());
+        if let Some(record) = change.decide(TaskFacts { record, channel, owner, live_tasks })? {
             let kept = self.tasks.write(realm, record);
             kept.checkpoint = change.checkpoint().cloned().or(kept.checkpoint.take());
         }

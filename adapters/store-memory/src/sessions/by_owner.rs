@@ -8,14 +8,9 @@ use partywall_core::{
 };
 
 /// A `T` for each owner key, grouped by person. An emptied one is removed.
+#[derive(Default)]
 pub(super) struct ByOwner<T> {
     people: HashMap<Principal, BTreeMap<Option<Name>, T>>,
-}
-
-impl<T> Default for ByOwner<T> {
-    fn default() -> Self {
-        Self { people: HashMap::new() }
-    }
 }
 
 impl<T: Default> ByOwner<T> {

@@ -33,19 +33,6 @@ impl NewChannel {
         let (manifest_type, participants) = (kind.name().into(), others.into());
         Self { creator_id: creator, manifest_type, participants, ..Self::default() }
     }
-
-    /// Sets one knob, such as a workflow's `graph`.
-    #[must_use]
-    pub fn with_knob(mut self, name: &str, value: serde_json::Value) -> Self {
-        self.knobs.get_or_insert_default().insert(name.into(), value);
-        self
-    }
-
-    /// Expires it this long after it is made.
-    #[must_use]
-    pub fn with_ttl(self, ttl: impl Into<Ttl>) -> Self {
-        Self { ttl: Some(ttl.into()), ..self }
-    }
 }
 
 /// A channel's participants, terms and state.

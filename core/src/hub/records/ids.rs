@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use uuid::Uuid;
 
 use crate::hub::HubError;
@@ -14,8 +14,8 @@ macro_rules! hub_ids {
         /// It is written as 32 hex digits: 16 of Unix nanoseconds, then 16 random. Other text
         /// deserializes as the default id, which names nothing, so that a malformed id gets the
         /// same answer as an unknown one.
-        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        pub struct $name(Uuid);
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+        pub struct $name(#[serde(with = "uuid::serde::simple")] Uuid);
 
         impl $name {
             /// The id that this text spells, if it is shaped like one.
@@ -45,12 +45,6 @@ macro_rules! hub_ids {
         impl fmt::Debug for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 self.0.simple().fmt(f)
-            }
-        }
-
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.serialize_str(self.0.simple().encode_lower(&mut [0; 32]))
             }
         }
 

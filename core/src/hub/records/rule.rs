@@ -103,9 +103,8 @@ pub struct Patterns(Vec<String>);
 impl Patterns {
     /// Whether any of the globs matches.
     pub fn matches(&self, name: &str) -> bool {
-        self.0
-            .iter()
-            .any(|glob| glob == "*" || compile(glob).is_some_and(|glob| glob.matches(name)))
+        let fits = |glob: &String| glob == "*" || compile(glob).is_some_and(|it| it.matches(name));
+        self.0.iter().any(fits)
     }
 }
 

@@ -78,10 +78,9 @@ impl Formatter for Depth {
     fn begin_array<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
         self.0 += 1;
         if self.0 > MAX_DEPTH {
-            Err(io::ErrorKind::InvalidData.into())
-        } else {
-            writer.write_all(b"[")
+            return Err(io::ErrorKind::InvalidData.into());
         }
+        writer.write_all(b"[")
     }
 
     fn end_array<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {

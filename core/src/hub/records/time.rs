@@ -11,7 +11,7 @@ use crate::ambient::Timestamp;
 const EARLIEST: Timestamp = Timestamp::from_micros(-62_135_596_800_000_000);
 
 /// An instant, written as `2026-01-31T08:25:03.046717+00:00` and read with any offset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub Timestamp);
 
 impl Time {
@@ -22,12 +22,6 @@ impl Time {
     fn parse<E: serde::de::Error>(text: &str) -> Result<Self, E> {
         let instant = text.parse().ok().filter(|instant| *instant >= EARLIEST);
         instant.map(Self).ok_or_else(|| E::custom("invalid time, expected RFC 3339"))
-    }
-}
-
-impl Default for Time {
-    fn default() -> Self {
-        Self(Timestamp::from_micros(0))
     }
 }
 

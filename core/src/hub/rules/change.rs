@@ -36,7 +36,6 @@ pub(in crate::hub) enum Action {
 
 /// What a [`Change`] depends on, all of one tenant, and unchanged until its step is written.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Facts {
     /// The channel, if it exists.
     pub channel: Option<ChannelRecord>,
@@ -116,22 +115,18 @@ impl Change {
 fn meet_deadline(mut step: Step) -> Result<Step, HubError> {
     let due = step.channel.next_deadline().filter(|(at, _)| *at <= step.stamp.now.0);
     step.channel.course.due_at = None;
-    match due.map(|(_, deadline)| deadline) {
-        Some(Deadline::Expiry) => step.end(ChannelState::Expired, "ttl_expired")?,
-        Some(Deadline::Invites) => step.end(ChannelState::Closed, "invite_timeout")?,
-        Some(Deadline::Acks) => {
-            step.end(ChannelState::Closed, "expectation_violated:acks_within")?;
-        }
-        Some(Deadline::Reply) => {
-            step.end(ChannelState::Closed, "expectation_violated:reply_within")?;
-        }
-        Some(Deadline::Silence) => {
+    let (state, reason) = match due {
+        Some((_, Deadline::Expiry)) => (ChannelState::Expired, "ttl_expired"),
+        Some((_, Deadline::Invites)) => (ChannelState::Closed, "invite_timeout"),
+        Some((_, Deadline::Acks)) => (ChannelState::Closed, "expectation_violated:acks_within"),
+        Some((_, Deadline::Reply)) => (ChannelState::Closed, "expectation_violated:reply_within"),
+        Some((_, Deadline::Silence)) => {
             step.channel.course.silent_since = None;
-            step.fell_silent = true;
+            return Ok(Step { fell_silent: true, ..step });
         }
-        None => {}
-    }
-    Ok(step)
+        None => return Ok(step),
+    };
+    step.end(state, reason).map(|()| step)
 }
 
 /// Stands for a text that one sender used in one channel. Any store can index it, however long

@@ -15,7 +15,6 @@ use crate::{
 
 /// A channel, in two halves so that a post rewrites only the small one.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ChannelRecord {
     /// What was fixed when it was made.
     pub terms: Arc<Terms>,
@@ -77,11 +76,6 @@ pub(super) enum Deadline {
 }
 
 impl ChannelRecord {
-    /// Joins the halves as they were stored.
-    pub fn new(terms: Arc<Terms>, course: Course) -> Self {
-        Self { terms, course }
-    }
-
     /// Its id.
     pub fn id(&self) -> ChannelId {
         self.terms.id

@@ -148,9 +148,8 @@ impl<'a> Fields<'a> {
 
     fn at_most(self, arity: usize, name: &str) -> Result<(), HubError> {
         if self.0.map_or(0, Object::len) > arity {
-            return Err(HubError::protocol(format!(
-                "The workflow's {name} has an unknown argument."
-            )));
+            let message = format!("The workflow's {name} has an unknown argument.");
+            return Err(HubError::protocol(message));
         }
         Ok(())
     }

@@ -11,7 +11,6 @@ use crate::{
 
 /// An identity, without what only the directory shows.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Member {
     /// Its id, which is never reused.
     pub id: AgentId,
@@ -28,8 +27,7 @@ pub struct Member {
 }
 
 /// The counters that a post moves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     /// The number of the last envelope that it was owed. They count from 1.
     pub inbox_end: u64,
@@ -40,12 +38,6 @@ pub struct Tally {
     pub refilled_at: Timestamp,
 }
 
-impl Default for Tally {
-    fn default() -> Self {
-        Self { inbox_end: 0, pending: 0, refilled_at: Timestamp::from_micros(0) }
-    }
-}
-
 impl Owned for Member {
     fn owner(&self) -> &Principal {
         &self.owner
@@ -53,11 +45,6 @@ impl Owned for Member {
 }
 
 impl Member {
-    /// An identity that is not bound, and has never been owed anything.
-    pub fn new(id: AgentId, name: Name, owner: Principal, rule: Arc<Rule>) -> Self {
-        Self { id, name, owner, rule, endpoint: None, tally: Tally::default() }
-    }
-
     /// Whether its inbox might refuse one of the next `posts`. If so, the store must recount
     /// [`Tally::pending`] before they are decided.
     pub fn may_overflow(&self, posts: u64) -> bool {
@@ -92,7 +79,7 @@ impl Member {
 
     pub(in crate::hub) fn replace_rule(&mut self, mut rule: Rule) {
         if rule.limits.rate != self.rule.limits.rate {
-            self.tally.refilled_at = Tally::default().refilled_at;
+            self.tally.refilled_at = Timestamp::default();
         }
         rule.version = self.rule.version.saturating_add(1);
         self.rule = Arc::new(rule);

@@ -41,12 +41,10 @@ impl Proposal {
         if participants.contains(&AgentId::default()) {
             return Err(HubError::unknown("identity"));
         }
-        if participants.is_empty()
-            || HashSet::<_>::from_iter(&participants).len() < participants.len()
-        {
-            return Err(HubError::protocol(
-                "participants must not be empty, nor repeat an identity.",
-            ));
+        let distinct = HashSet::<_>::from_iter(&participants).len();
+        if participants.is_empty() || distinct < participants.len() {
+            let message = "participants must not be empty, nor repeat an identity.";
+            return Err(HubError::protocol(message));
         }
         if !participants.contains(&request.creator_id) {
             participants.insert(0, request.creator_id);
@@ -54,10 +52,8 @@ impl Proposal {
         let most = if kind.is_for_two() { 2 } else { MAX_PARTICIPANTS };
         if !(2..=most).contains(&participants.len()) {
             let size = if most == 2 { "exactly" } else { "from 2 to" };
-            let name = kind.name();
-            return Err(HubError::protocol(format!(
-                "A {name} channel has {size} {most} participants."
-            )));
+            let message = format!("A {} channel has {size} {most} participants.", kind.name());
+            return Err(HubError::protocol(message));
         }
         Ok(Self { request, participants, kind, invite_timeout })
     }

@@ -39,7 +39,6 @@ pub struct Step {
 
 /// An envelope with its place in a log, or in an inbox.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Placed {
     /// Its position in the log, or its number in the inbox.
     pub place: u64,
@@ -50,11 +49,6 @@ pub struct Placed {
 }
 
 impl Placed {
-    /// An envelope of `size` bytes at `place`.
-    pub fn new(place: u64, envelope: Arc<Envelope>, size: usize) -> Self {
-        Self { place, envelope, size }
-    }
-
     /// The same envelope at another place.
     #[must_use]
     pub fn at(&self, place: u64) -> Self {

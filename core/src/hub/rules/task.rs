@@ -70,13 +70,9 @@ impl TaskRecord {
         self.expire("channel_closed", Time(now));
     }
 
-    fn new(id: TaskId, author: Name, keepers: Vec<AgentId>, now: Time) -> Self {
-        let cancel_askers = Vec::new();
-        Self { id, author, seen_at: now.0, ended_at: None, task: None, keepers, cancel_askers }
-    }
-
     pub(in crate::hub) fn check_keeper(&self, bound: &[AgentId]) -> Result<(), HubError> {
         let kept = self.keepers.iter().any(|keeper| bound.contains(keeper));
+        let not_yours = || HubError::denied("That task id belongs to another identity.");
         kept.then_some(()).ok_or_else(not_yours)
     }
 
@@ -123,7 +119,6 @@ pub(in crate::hub) enum TaskAction {
 
 /// What a [`TaskChange`] depends on, all of one tenant, and unchanged until it is written.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct TaskFacts {
     /// What has that id now.
     pub record: Option<TaskRecord>,
@@ -171,9 +166,7 @@ impl TaskChange {
             }
             (TaskAction::Update(_), _) => return Err(HubError::unknown("task")),
             (TaskAction::Checkpoint { author, .. }, record) => {
-                let reserve = || {
-                    TaskRecord::new(self.id.clone(), author.clone(), self.bound.clone(), self.now)
-                };
+                let reserve = || self.new_record(author.clone(), self.bound.clone());
                 let record = record.unwrap_or_else(reserve);
                 record.check_keeper(&self.bound)?;
                 record
@@ -189,6 +182,11 @@ impl TaskChange {
         // The margin is for what expiring it would add.
         measure("task", &record.task, MAX_RECORD - 128)?;
         Ok((!had_ended).then_some(record))
+    }
+
+    fn new_record(&self, author: Name, keepers: Vec<AgentId>) -> TaskRecord {
+        let (id, seen_at, cancel_askers) = (self.id.clone(), self.now.0, Vec::new());
+        TaskRecord { id, author, seen_at, ended_at: None, task: None, keepers, cancel_askers }
     }
 
     fn observed(&self) -> Option<&Task> {
@@ -232,18 +230,13 @@ impl TaskChange {
     ) -> Result<TaskRecord, HubError> {
         let has_ended = seen.state.has_ended();
         if !has_ended && passes(live + 1, owner.rule.limits.max_concurrent_tasks) {
-            return Err(HubError::denied(format!(
-                "{} is at its max_concurrent_tasks.",
-                owner.name
-            )));
+            let name = &owner.name;
+            return Err(HubError::denied(format!("{name} is at its max_concurrent_tasks.")));
         }
         let author = owner.owner.subject().clone();
-        let record = TaskRecord::new(self.id.clone(), author, vec![owner.id], self.now);
-        Ok(TaskRecord {
-            task: Some(seen.clone()),
-            ended_at: has_ended.then_some(self.now.0),
-            ..record
-        })
+        let record = self.new_record(author, vec![owner.id]);
+        let ended_at = has_ended.then_some(self.now.0);
+        Ok(TaskRecord { task: Some(seen.clone()), ended_at, ..record })
     }
 
     fn observe_again(&self, seen: &Task, mut record: TaskRecord) -> Result<TaskRecord, HubError> {
@@ -257,10 +250,6 @@ impl TaskChange {
         record.update(TaskUpdate { state: Some(seen.state), ..TaskUpdate::default() }, self.now);
         Ok(record)
     }
-}
-
-fn not_yours() -> HubError {
-    HubError::denied("That task id belongs to another identity.")
 }
 
 impl Observation {

@@ -51,16 +51,14 @@ impl Opening {
             if self.hub.stopped.is_raised() {
                 return Err(super::Closure::Stopped.into());
             }
-            let channel = self.hub.store.channels(&self.realm, &[self.id]).await?.pop();
-            let channel = channel.ok_or_else(unknown)?;
+            let channel = self.hub.channel(&self.realm, self.id).await?.ok_or_else(unknown)?;
             match channel.opened() {
                 None => {}
                 Some(true) => return Ok(channel.view()),
                 Some(false) => {
                     let reason = channel.view().close_reason;
-                    return Err(HubError::protocol(format!(
-                        "The channel did not open: {reason:.100}."
-                    )));
+                    let message = format!("The channel did not open: {reason:.100}.");
+                    return Err(HubError::protocol(message));
                 }
             }
         }
@@ -90,8 +88,8 @@ impl Connection {
     /// Closes a channel. One that has ended is returned as it is.
     pub async fn close_channel(&self, id: ChannelId, reason: &str) -> Result<Channel, HubError> {
         self.membership(id).await?;
-        let close = Action::Close(if reason.is_empty() { "explicit_close" } else { reason }.into());
-        Ok(self.shared().change(&self.realm()?, id, close).await?.channel.view())
+        let reason = if reason.is_empty() { "explicit_close" } else { reason };
+        Ok(self.shared().close(&self.realm()?, id, reason).await?.channel.view())
     }
 
     /// A channel that an identity bound here takes part in.
@@ -113,10 +111,8 @@ impl Connection {
     /// The live channels in which an identity speaks next.
     pub async fn pending_turns(&self, agent: AgentId) -> Result<Vec<PendingTurn>, HubError> {
         let now = self.shared().now();
-        self.list_channels(Whose::Speaker(agent), MAX_LIMIT, |channel| {
-            channel.pending_turn(agent, now)
-        })
-        .await
+        let turn = |channel: &ChannelRecord| channel.pending_turn(agent, now);
+        self.list_channels(Whose::Speaker(agent), MAX_LIMIT, turn).await
     }
 
     /// Whether the channel's turn rule would admit this event from this sender now.
@@ -126,7 +122,7 @@ impl Connection {
         sender: AgentId,
         event_type: &str,
     ) -> Result<bool, HubError> {
-        let channel = self.store().channels(&self.acting_as(sender).await?, &[id]).await?.pop();
+        let channel = self.shared().channel(&self.acting_as(sender).await?, id).await?;
         let open_to_sender =
             channel.filter(|channel| channel.ended_at().is_none() && channel.has(sender));
         Ok(open_to_sender.is_some_and(|channel| channel.turn_admits(sender, event_type)))
@@ -179,7 +175,7 @@ impl Connection {
         envelope: EnvelopeId,
         error: &str,
     ) -> Result<(), HubError> {
-        let found = self.store().channels(&self.acting_as(agent).await?, &[channel]).await?.pop();
+        let found = self.shared().channel(&self.acting_as(agent).await?, channel).await?;
         if !found.ok_or_else(unknown)?.has(agent) {
             return Err(HubError::not_a_member());
         }
@@ -188,14 +184,12 @@ impl Connection {
     }
 
     pub(super) async fn membership(&self, id: ChannelId) -> Result<Membership, HubError> {
-        let channel =
-            self.store().channels(&self.realm()?, &[id]).await?.pop().ok_or_else(unknown)?;
+        let channel = self.shared().channel(&self.realm()?, id).await?.ok_or_else(unknown)?;
         let readers = self.bound(Some(channel.participants())).await?;
         if readers.is_empty() {
-            Err(HubError::not_a_member())
-        } else {
-            Ok(Membership { channel, readers })
+            return Err(HubError::not_a_member());
         }
+        Ok(Membership { channel, readers })
     }
 
     async fn list_channels<T: serde::Serialize>(

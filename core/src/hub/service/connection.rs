@@ -16,8 +16,7 @@ use super::{
 };
 use crate::{
     Signal,
-    access::gate::AuthError,
-    access::{Action, Scope},
+    access::{Action, Scope, gate::AuthError},
     audit,
     hub::{
         AgentId, ChannelId, EndpointId, EnvelopeId, ErrorCode, HubError,
@@ -205,10 +204,8 @@ impl Connection {
         if self.mailbox.feeds(recipient) {
             self.has_receipts.store(true, Ordering::Relaxed);
             let receipt = Receipt { endpoint: self.endpoint, recipient, channel, envelope };
-            self.shared()
-                .deferred
-                .add(DeferredWrite::Settle(receipt, self.dropped_receipts.clone()))
-                .await;
+            let settle = DeferredWrite::Settle(receipt, self.dropped_receipts.clone());
+            self.shared().deferred.add(settle).await;
         }
     }
 
@@ -257,10 +254,9 @@ impl Connection {
         }
         let own = self.own.get().ok_or(AuthError::Missing)?;
         if self.lapsed.is_raised() || own.has_lapsed() {
-            Err(Closure::Lapsed.into())
-        } else {
-            Ok(own)
+            return Err(Closure::Lapsed.into());
         }
+        Ok(own)
     }
 
     pub(super) fn realm(&self) -> Result<Realm, HubError> {
@@ -282,10 +278,9 @@ impl Connection {
     /// The realm, provided that this identity is bound here.
     pub(super) async fn acting_as(&self, agent: AgentId) -> Result<Realm, HubError> {
         if self.bound(Some(&[agent])).await?.is_empty() {
-            Err(HubError::not_bound())
-        } else {
-            self.realm()
+            return Err(HubError::not_bound());
         }
+        self.realm()
     }
 }
 

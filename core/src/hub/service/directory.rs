@@ -191,9 +191,8 @@ impl Shared {
 
 fn check_passport(passport: &Passport) -> Result<Name, HubError> {
     if passport.kind == Some(AgentKind::RemoteAgent) {
-        return Err(HubError::denied(
-            "A remote_agent needs Python inside the hub, which this one lacks.",
-        ));
+        let message = "A remote_agent needs Python inside the hub, which this one lacks.";
+        return Err(HubError::denied(message));
     }
     if AgentId::parse(&passport.name).is_some() {
         return Err(HubError::protocol("A name must not be shaped like an id."));

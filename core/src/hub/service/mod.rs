@@ -21,17 +21,18 @@ pub use connection::{Closure, Connection};
 pub use mailbox::Delivery;
 use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use uuid::Uuid;
 
 use self::{bridge::Residents, deferred::DeferredWrites, mailbox::Mailbox};
 use super::{
     ChannelId, EndpointId, HubError, Time,
     rules::{Stamp, change::Action},
-    store::{Change, HubStore, Realm, Step},
+    store::{Change, ChannelRecord, HubStore, Realm, Step, Stored},
 };
 use crate::{
     Signal,
     agent::Profile,
-    ambient::{Clock, IdSource, RandomIds, SystemClock},
+    ambient::{Clock, SystemClock},
     lock::lock,
 };
 
@@ -66,7 +67,6 @@ pub struct HubBuilder {
 
 struct Settings {
     clock: Arc<dyn Clock>,
-    ids: Arc<dyn IdSource>,
     public_directory: bool,
     invite_timeout: Duration,
     retention: Option<Duration>,
@@ -90,7 +90,6 @@ impl Hub {
     pub fn builder(store: Arc<dyn HubStore>) -> HubBuilder {
         let settings = Settings {
             clock: Arc::new(SystemClock::default()),
-            ids: Arc::new(RandomIds),
             public_directory: false,
             invite_timeout: Duration::from_secs(25),
             retention: Some(Duration::from_secs(7 * 86_400)),
@@ -162,12 +161,6 @@ impl HubBuilder {
         self
     }
 
-    /// Where the random part of ids comes from.
-    pub fn ids(mut self, ids: Arc<dyn IdSource>) -> Self {
-        self.settings.ids = ids;
-        self
-    }
-
     /// Starts the hub and its background work. Call it inside a Tokio runtime.
     pub fn start(self) -> Hub {
         let (deferred, writing) = DeferredWrites::new(self.store.clone());
@@ -192,7 +185,7 @@ impl Shared {
 
     fn stamp(&self) -> Stamp {
         // Each half of a random UUID has a few fixed bits, in different places.
-        let (high, low) = self.settings.ids.next().as_u64_pair();
+        let (high, low) = Uuid::new_v4().as_u64_pair();
         Stamp { now: self.now(), random: high ^ low }
     }
 
@@ -214,9 +207,7 @@ impl Shared {
             for owed in &entry.owed {
                 let Some(endpoint) = owed.endpoint else { continue };
                 match self.mailbox(endpoint) {
-                    Some(mailbox) => {
-                        mailbox.offer(owed.recipient, entry.logged.at(owed.number));
-                    }
+                    Some(mailbox) => mailbox.offer(owed.recipient, entry.logged.at(owed.number)),
                     None => self.store.wakeups().announce(endpoint.into()),
                 }
             }
@@ -225,6 +216,14 @@ impl Shared {
             self.store.wakeups().announce(channel.into());
         }
         Ok(step)
+    }
+
+    async fn channel(&self, realm: &Realm, id: ChannelId) -> Stored<Option<ChannelRecord>> {
+        Ok(self.store.channels(realm, &[id]).await?.pop())
+    }
+
+    async fn close(&self, realm: &Realm, id: ChannelId, reason: &str) -> Result<Step, HubError> {
+        self.change(realm, id, Action::Close(reason.into())).await
     }
 
     fn mailbox(&self, endpoint: EndpointId) -> Option<Arc<Mailbox>> {

@@ -28,9 +28,8 @@ impl Connection {
             self.task_record(id).await?.and_then(|record| record.task).ok_or_else(unknown)?;
         if self.bound(Some(&[task.owner_id])).await?.is_empty() {
             let membership = self.membership(task.channel_id.ok_or_else(unknown)?).await;
-            membership.map_err(
-                |error| if error.code() == ErrorCode::Error { error } else { unknown() },
-            )?;
+            let is_refusal = |error: &HubError| error.code() != ErrorCode::Error;
+            membership.map_err(|error| if is_refusal(&error) { unknown() } else { error })?;
         }
         Ok(task)
     }

@@ -2,8 +2,7 @@
 
 use std::{collections::HashSet, hash::Hash, iter, mem, sync::Arc};
 
-use futures_util::future::BoxFuture;
-use partywall_core::store::StoreError;
+use partywall_core::{async_trait, store::StoreError};
 use tokio::{
     sync::{mpsc, oneshot},
     task::yield_now,
@@ -16,6 +15,7 @@ const BACKLOG: usize = 4096;
 const GATHERING_TURNS: usize = 3;
 
 /// A write that can share its statements with others of its kind.
+#[async_trait]
 pub(crate) trait Batched: Send + Sync + Sized + 'static {
     type Key: Eq + Hash + Send;
     type Outcome: Send;
@@ -24,10 +24,7 @@ pub(crate) trait Batched: Send + Sync + Sized + 'static {
     fn key(&self) -> Self::Key;
 
     /// Applies the batch inside a transaction, and gives an outcome for each write, in order.
-    fn apply<'a>(
-        link: &'a mut Link,
-        batch: &'a [Arc<Self>],
-    ) -> BoxFuture<'a, Result<Vec<Self::Outcome>, StoreError>>;
+    async fn apply(link: &mut Link, batch: &[Arc<Self>]) -> Result<Vec<Self::Outcome>, StoreError>;
 }
 
 pub(crate) struct Batcher<W: Batched> {
@@ -94,10 +91,9 @@ async fn commit<W: Batched>(
             database.transact(|link| Box::pin(async move { W::apply(link, &writes).await }));
         match applied.await {
             Ok(outcomes) => {
-                batch
-                    .into_iter()
-                    .zip(outcomes)
-                    .for_each(|(queued, it)| _ = queued.reply.send(Ok(it)));
+                for (queued, outcome) in batch.into_iter().zip(outcomes) {
+                    _ = queued.reply.send(Ok(outcome));
+                }
             }
             Err(away @ StoreError::Unavailable(_)) => {
                 let cause = Arc::new(away);

@@ -53,6 +53,11 @@ impl Link {
         self.judge(outcome.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into()))))
     }
 
+    /// Runs a `SELECT`, and holds its rows until the transaction ends.
+    pub(crate) async fn lock(&mut self, select: Query) -> Result<Vec<Row>, StoreError> {
+        self.fetch(select.push(self.dialect.for_update)).await
+    }
+
     /// Runs writes of which none needs to see another's changes, and no two change one row.
     pub(crate) async fn write_together(
         &mut self,

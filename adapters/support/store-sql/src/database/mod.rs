@@ -70,11 +70,8 @@ impl Database {
     pub(crate) async fn read(&self, query: Query) -> Result<Vec<Row>, StoreError> {
         self.require_schema().await?;
         let (readers, dialect) = (self.readers.clone(), self.dialect);
-        uninterrupted(
-            "read",
-            async move { Ok(Link::open(&*readers, dialect, Some(&query)).await?.1) },
-        )
-        .await
+        let rows = async move { Ok(Link::open(&*readers, dialect, Some(&query)).await?.1) };
+        uninterrupted("read", rows).await
     }
 
     /// Runs `work` in one transaction, committed if it returns `Ok`.
@@ -96,10 +93,8 @@ impl Database {
     pub(crate) async fn migrated(&self) -> Result<(), NewerSchema> {
         let mut verdict = self.verdict.clone();
         let reached = verdict.wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone());
-        match reached {
-            Some(outcome) => outcome,
-            None => pending().await,
-        }
+        let Some(outcome) = reached else { return pending().await };
+        outcome
     }
 
     async fn require_schema(&self) -> Result<(), StoreError> {

@@ -129,10 +129,9 @@ impl Query {
                 Slot::Among(values) => format!("= ANY({})", mark(Argument::Array(values))),
                 Slot::Rows(width, values) => {
                     let mut columns = vec![Vec::new(); width];
-                    values
-                        .into_iter()
-                        .enumerate()
-                        .for_each(|(at, it)| columns[at % width].push(it));
+                    for (at, value) in values.into_iter().enumerate() {
+                        columns[at % width].push(value);
+                    }
                     let marks = Vec::from_iter(columns.into_iter().map(Argument::Array).map(mark));
                     *is_key = format!("= ANY({})", marks[0]);
                     format!("SELECT * FROM unnest({})", marks.join(","))

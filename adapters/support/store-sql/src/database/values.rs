@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use partywall_core::{ambient::Timestamp, identity::Name, store::StoreError};
+use partywall_core::{
+    ambient::Timestamp,
+    hub::{AgentId, ChannelId, EndpointId, EnvelopeId},
+    identity::Name,
+    store::StoreError,
+};
 use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
@@ -44,6 +49,10 @@ param_from! {
     &Name => Text(Name::to_string),
     &[u8] => Bytes(Vec::from),
     Uuid => Uuid(Uuid::from),
+    AgentId => Uuid(Uuid::from),
+    ChannelId => Uuid(Uuid::from),
+    EndpointId => Uuid(Uuid::from),
+    EnvelopeId => Uuid(Uuid::from),
 }
 
 /// A value as JSON text. Text keeps numbers and `\u0000` exactly, which `jsonb` does not.

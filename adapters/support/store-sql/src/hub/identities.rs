@@ -4,9 +4,8 @@ use partywall_core::{
     ambient::Timestamp,
     hub::{
         AgentId, TaskId,
-        store::{Decided, Member, MemberEdit, Profile, Realm, ResumeEdit, Stored},
+        store::{Decided, Member, MemberEdit, Profile, Realm, ResumeEdit, Stored, Tally},
     },
-    identity::Name,
 };
 
 use super::{
@@ -14,7 +13,10 @@ use super::{
     rows::{self, first},
     run,
 };
-use crate::database::{Link, Param, Query, json};
+use crate::{
+    database::{Link, Param, Query, json},
+    sessions::owner_columns,
+};
 
 pub(super) async fn insert(
     link: &mut Link,
@@ -24,21 +26,12 @@ pub(super) async fn insert(
     skill: Option<String>,
 ) -> Stored<bool> {
     let (id, owner) = (member.id, &member.owner);
-    let actor = owner.actor().map_or("", Name::as_str);
-    let fixed = [
-        id.into(),
-        realm.tenant().into(),
-        (&member.name).into(),
-        owner.subject().into(),
-        actor.into(),
-    ];
-    let identity = Query::new("INSERT INTO hub_identities VALUES")
-        .row(fixed.into_iter().chain(editable(&member)?));
-    if link
-        .fetch(identity.push("ON CONFLICT (tenant, name) DO NOTHING RETURNING id"))
-        .await?
-        .is_empty()
-    {
+    let [_, subject, actor] = owner_columns(owner);
+    let fixed = [id.into(), realm.tenant().into(), (&member.name).into(), subject, actor];
+    let values = fixed.into_iter().chain(editable(&member)?);
+    let insert = Query::new("INSERT INTO hub_identities VALUES").row(values);
+    let insert = insert.push("ON CONFLICT (tenant, name) DO NOTHING RETURNING id");
+    if link.fetch(insert).await?.is_empty() {
         return Ok(false);
     }
     let profile = [id.into(), json(&profile.passport)?, json(&profile.resume)?, json(&skill)?];
@@ -46,11 +39,8 @@ pub(super) async fn insert(
 }
 
 pub(super) async fn delete(link: &mut Link, realm: Realm, id: AgentId) -> Stored<()> {
-    if link
-        .fetch(one("DELETE FROM hub_identities", &realm, id).push("RETURNING id"))
-        .await?
-        .is_empty()
-    {
+    let delete = one("DELETE FROM hub_identities", &realm, id).push("RETURNING id");
+    if link.fetch(delete).await?.is_empty() {
         return Ok(());
     }
     delete_dependents(link, id).await
@@ -68,10 +58,10 @@ pub(super) async fn delete_dependents(link: &mut Link, id: AgentId) -> Stored<()
 
 pub(super) async fn edit(
     link: &mut Link,
-    locked: Query,
+    select: Query,
     edit: MemberEdit,
 ) -> Stored<Option<Member>> {
-    let Some(before) = first(link.fetch(locked).await?, rows::member)? else { return Ok(None) };
+    let Some(before) = first(link.lock(select).await?, rows::member)? else { return Ok(None) };
     let mut member = before.clone();
     edit(&mut member);
     let update =
@@ -82,11 +72,11 @@ pub(super) async fn edit(
 
 pub(super) async fn edit_resume(
     link: &mut Link,
-    locked: Query,
+    select: Query,
     once: Option<(TaskId, Timestamp)>,
     edit: ResumeEdit,
 ) -> Decided<()> {
-    let Some(mut profile) = first(link.fetch(locked).await?, rows::profile)? else {
+    let Some(mut profile) = first(link.lock(select).await?, rows::profile)? else {
         return Ok(Ok(()));
     };
     let (id, mut writes) = (profile.passport.agent_id, Vec::new());
@@ -107,12 +97,7 @@ pub(super) async fn edit_resume(
 }
 
 fn editable(member: &Member) -> Stored<[Param; 5]> {
-    let (endpoint, tally) = (member.endpoint.unwrap_or_default(), member.tally);
-    Ok([
-        endpoint.into(),
-        tally.inbox_end.into(),
-        tally.pending.into(),
-        tally.refilled_at.into(),
-        json(&member.rule)?,
-    ])
+    let Tally { inbox_end, pending, refilled_at } = member.tally;
+    let (endpoint, rule) = (member.endpoint.unwrap_or_default(), json(&member.rule)?);
+    Ok([endpoint.into(), inbox_end.into(), pending.into(), refilled_at.into(), rule])
 }

@@ -88,8 +88,8 @@ impl HubStore for SqlStore {
         id: AgentId,
         edit: MemberEdit,
     ) -> Stored<Option<Member>> {
-        let locked = self.locked(one(MEMBER, realm, id));
-        self.database.transact(|link| Box::pin(identities::edit(link, locked, edit))).await
+        let select = one(MEMBER, realm, id);
+        self.database.transact(|link| Box::pin(identities::edit(link, select, edit))).await
     }
 
     async fn profile(&self, realm: &Realm, id: AgentId) -> Stored<Option<Profile>> {
@@ -113,9 +113,9 @@ impl HubStore for SqlStore {
         once: Option<(TaskId, Timestamp)>,
         edit: ResumeEdit,
     ) -> Decided<()> {
-        let locked = self.locked(one(PROFILE, realm, id));
+        let select = one(PROFILE, realm, id);
         self.database
-            .transact(|link| Box::pin(identities::edit_resume(link, locked, once, edit)))
+            .transact(|link| Box::pin(identities::edit_resume(link, select, once, edit)))
             .await
     }
 
@@ -132,8 +132,7 @@ impl HubStore for SqlStore {
     }
 
     async fn change_channel(&self, realm: &Realm, change: Change) -> Decided<Step> {
-        let (realm, lock) = (realm.clone(), self.database.dialect.for_update);
-        self.channel_writes.submit(ChannelWrite { realm, change, lock }).await
+        self.channel_writes.submit(ChannelWrite { realm: realm.clone(), change }).await
     }
 
     async fn channels(&self, realm: &Realm, ids: &[ChannelId]) -> Stored<Vec<ChannelRecord>> {
@@ -213,15 +212,13 @@ impl HubStore for SqlStore {
     }
 
     async fn change_task(&self, realm: &Realm, change: TaskChange) -> Decided<()> {
-        let (realm, lock) = (realm.clone(), self.database.dialect.for_update);
-        self.database.transact(move |link| Box::pin(tasks::change(link, lock, realm, change))).await
+        let realm = realm.clone();
+        self.database.transact(move |link| Box::pin(tasks::change(link, realm, change))).await
     }
 
     async fn tasks(&self, realm: &Realm, ids: &[TaskId]) -> Stored<Vec<TaskRecord>> {
-        self.read_each(within(tasks::RECORD, realm), ids.iter().map(TaskId::as_str), |row| {
-            row.json(0)
-        })
-        .await
+        let ids = ids.iter().map(TaskId::as_str);
+        self.read_each(within(tasks::RECORD, realm), ids, |row| row.json(0)).await
     }
 
     async fn task_ids(
@@ -273,10 +270,6 @@ impl SqlStore {
 
     async fn write(&self, statements: Vec<Query>) -> Stored<()> {
         self.database.transact(|link| Box::pin(run(link, statements))).await
-    }
-
-    fn locked(&self, query: Query) -> Query {
-        query.push(self.database.dialect.for_update)
     }
 }
 

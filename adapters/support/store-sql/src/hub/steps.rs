@@ -6,11 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use futures_util::future::BoxFuture;
 use partywall_core::{
+    async_trait,
     hub::{
         AgentId, ChannelId, EnvelopeId, HubError,
-        store::{Change, ChannelRecord, Digest, Entry, Facts, Member, Realm, Step, Stored, Tally},
+        store::{
+            Change, ChannelRecord, Digest, Entry, Facts, Member, Placed, Realm, Step, Stored, Tally,
+        },
     },
     identity::Name,
 };
@@ -24,10 +26,9 @@ use crate::database::{Batched, Link, Param, Query, json};
 pub(crate) struct ChannelWrite {
     pub(super) realm: Realm,
     pub(super) change: Change,
-    /// The dialect's clause for locking rows.
-    pub(super) lock: &'static str,
 }
 
+#[async_trait]
 impl Batched for ChannelWrite {
     type Key = ChannelId;
     type Outcome = Result<Step, HubError>;
@@ -36,31 +37,21 @@ impl Batched for ChannelWrite {
         self.change.channel()
     }
 
-    fn apply<'a>(
-        link: &'a mut Link,
-        batch: &'a [Arc<Self>],
-    ) -> BoxFuture<'a, Stored<Vec<Self::Outcome>>> {
-        Box::pin(apply(link, batch))
-    }
-}
-
-/// Decides each change in turn and writes the steps. No two may be of one channel.
-async fn apply(
-    link: &mut Link,
-    batch: &[Arc<ChannelWrite>],
-) -> Stored<Vec<Result<Step, HubError>>> {
-    let mut locked = Locked::take(link, batch).await?;
-    let (mut outcomes, mut writes) = (Vec::new(), Writes::default());
-    for item in batch {
-        let facts = locked.facts(link, item).await?;
-        let outcome = item.change.decide(facts);
-        if let Ok(step) = &outcome {
-            writes.add(step, item, &mut locked.members)?;
-            write_rare_parts(link, step, item).await?;
+    /// Decides each change in turn and writes the steps. No two may be of one channel.
+    async fn apply(link: &mut Link, batch: &[Arc<Self>]) -> Stored<Vec<Self::Outcome>> {
+        let mut locked = Locked::take(link, batch).await?;
+        let (mut outcomes, mut writes) = (Vec::new(), Writes::default());
+        for item in batch {
+            let facts = locked.facts(link, item).await?;
+            let outcome = item.change.decide(facts);
+            if let Ok(step) = &outcome {
+                writes.add(step, item, &mut locked.members)?;
+                write_rare_parts(link, step, item).await?;
+            }
+            outcomes.push(outcome);
         }
-        outcomes.push(outcome);
+        link.write_together(writes.into_statements()).await.map(|()| outcomes)
     }
-    link.write_together(writes.into_statements()).await.map(|()| outcomes)
 }
 
 /// The rows that a batch holds, of whichever tenants. Each change sees only those of its own.
@@ -73,16 +64,16 @@ struct Locked {
 
 impl Locked {
     async fn take(link: &mut Link, batch: &[Arc<ChannelWrite>]) -> Stored<Self> {
-        let (mut locked, lock) = (Self::default(), batch.first().map_or("", |item| item.lock));
-        for query in in_id_order(CHANNEL, batch.iter().map(|item| item.change.channel()), lock) {
-            for row in link.fetch(query).await? {
+        let mut locked = Self::default();
+        for query in in_id_order(CHANNEL, batch.iter().map(|item| item.change.channel())) {
+            for row in link.lock(query).await? {
                 let channel = rows::channel(&row)?;
                 locked.channels.insert((rows::parsed(&row, 2)?, channel.id()), channel);
             }
         }
         let involved = batch.iter().flat_map(|item| item.change.involved(locked.channel(item)));
-        for query in in_id_order(MEMBER, involved, lock) {
-            let members = rows::all(link.fetch(query).await?, rows::member)?;
+        for query in in_id_order(MEMBER, involved) {
+            let members = rows::all(link.lock(query).await?, rows::member)?;
             locked.members.extend(members.into_iter().map(|member| (member.id, member)));
         }
         locked.recount(link, batch.len() as u64).await?;
@@ -96,14 +87,10 @@ impl Locked {
                 SELECT count(*) FROM hub_owed JOIN hub_channels ON id = channel
                 WHERE recipient = agent AND is_content = 1 AND ended_at IS NULL
             ) FROM doubtful";
-        for query in
-            for_rows("doubtful (agent)", doubtful.map(|member| [member.id.into()]).collect(), count)
-        {
+        for query in for_rows("doubtful (agent)", doubtful.map(|it| [it.id.into()]), count) {
             for row in link.fetch(query).await? {
-                let pending = row.int(1)?;
-                self.members
-                    .entry(row.uuid(0)?.into())
-                    .and_modify(|member| member.tally.pending = pending);
+                let (id, pending) = (row.uuid(0)?.into(), row.int(1)?);
+                self.members.entry(id).and_modify(|member| member.tally.pending = pending);
             }
         }
         Ok(())
@@ -125,42 +112,33 @@ impl Locked {
     }
 
     async fn facts(&self, link: &mut Link, item: &ChannelWrite) -> Stored<Facts> {
-        let (ChannelWrite { realm, change, lock }, channel) = (item, self.channel(item));
+        let (ChannelWrite { realm, change }, channel) = (item, self.channel(item));
         let member =
             |id| self.members.get(&id).filter(|member| member.owner.tenant() == realm.tenant());
-        let mut facts = Facts::default();
-        facts.members = change.involved(channel).into_iter().filter_map(member).cloned().collect();
-        facts.repeated = channel.and_then(|channel| self.repeated.get(&channel.id()).copied());
-        facts.channel = channel.cloned();
+        let members = change.involved(channel).into_iter().filter_map(member).cloned().collect();
+        let repeated = channel.and_then(|channel| self.repeated.get(&channel.id()).copied());
+        let mut facts = Facts { channel: channel.cloned(), members, repeated, ..Facts::default() };
         if let Some(id) = change.task() {
-            facts.task = tasks::locked(link, lock, realm, id).await?;
+            facts.task = tasks::locked(link, realm, id).await?;
         }
         let creator = change.creator().and_then(member);
-        if let Some(capped) =
-            creator.filter(|creator| creator.rule.limits.max_concurrent_channels != 0)
-        {
-            let live = Query::new(
-                "SELECT count(*) FROM hub_channels WHERE creator = ? AND ended_at IS NULL",
-            );
-            facts.live_channels =
-                first(link.fetch(live.bind(capped.id)).await?, |row| row.int(0))?.unwrap_or(0);
+        if let Some(capped) = creator.filter(|it| it.rule.limits.max_concurrent_channels != 0) {
+            let live = "SELECT count(*) FROM hub_channels WHERE creator = ? AND ended_at IS NULL";
+            let counted = link.fetch(Query::new(live).bind(capped.id)).await?;
+            facts.live_channels = first(counted, |row| row.int(0))?.unwrap_or(0);
         }
         Ok(facts)
     }
 }
 
-/// Statements that lock rows in one order on every replica, so that batches cannot deadlock.
-fn in_id_order<Id>(
+/// Rows are locked in one order on every replica, so that batches cannot deadlock.
+fn in_id_order<Id: Ord + Copy + Into<Param>>(
     select: &'static str,
     ids: impl Iterator<Item = Id>,
-    lock: &'static str,
-) -> Vec<Query>
-where
-    Id: Ord + Copy + Into<Param>,
-{
+) -> Vec<Query> {
     let ids = Vec::from_iter(ids.collect::<BTreeSet<_>>());
     let statement = |ids: &[Id]| Query::new(select).push("WHERE id").among(ids.iter().copied());
-    ids.chunks(ROWS).map(|ids| statement(ids).push("ORDER BY id").push(lock)).collect()
+    ids.chunks(ROWS).map(|ids| statement(ids).push("ORDER BY id")).collect()
 }
 
 /// What a plain post never needs is written at once, so that the next change sees it.
@@ -171,37 +149,22 @@ async fn write_rare_parts(link: &mut Link, step: &Step, item: &ChannelWrite) -> 
         let values = fixed.into_iter().chain(progress(channel)?).chain([json(&channel.terms)?]);
         let insert = Query::new("INSERT INTO hub_channels VALUES").row(values);
         link.fetch(insert).await?;
-        let seats = channel
-            .participants()
-            .iter()
-            .map(|&agent| [agent.into(), channel.id().into()])
-            .collect();
-        run(
-            link,
-            for_rows(
-                "seats (agent, channel)",
-                seats,
-                "INSERT INTO hub_participants SELECT * FROM seats",
-            ),
-        )
-        .await?;
+        let seats = channel.participants().iter().map(|&agent| [agent.into(), channel.id().into()]);
+        let seat = "INSERT INTO hub_participants SELECT * FROM seats";
+        run(link, for_rows("seats (agent, channel)", seats, seat)).await?;
     }
     if let Some(task) = &step.task {
         tasks::update(link, realm, task).await?;
     }
     match channel.ended_at().filter(|_| step.ends) {
-        Some(now) => tasks::abandon(link, item.lock, realm, channel.id(), now).await,
+        Some(now) => tasks::abandon(link, realm, channel.id(), now).await,
         None => Ok(()),
     }
 }
 
 fn progress(channel: &ChannelRecord) -> Stored<[Param; 4]> {
-    Ok([
-        channel.speaker().into(),
-        channel.due_at().into(),
-        channel.ended_at().into(),
-        json(&channel.course)?,
-    ])
+    let course = json(&channel.course)?;
+    Ok([channel.speaker().into(), channel.due_at().into(), channel.ended_at().into(), course])
 }
 
 /// The rows that are written together once every change has been decided.
@@ -225,9 +188,7 @@ impl Writes {
             self.channels.push([step.channel.id().into(), speaker, due_at, ended_at, course]);
         }
         for moved in &step.members {
-            if let Some(member) =
-                members.get_mut(&moved.id).filter(|member| member.tally != moved.tally)
-            {
+            if let Some(member) = members.get_mut(&moved.id).filter(|it| it.tally != moved.tally) {
                 member.tally = moved.tally;
                 self.tallies.insert(moved.id, moved.tally);
             }
@@ -236,8 +197,7 @@ impl Writes {
     }
 
     fn add_entry(&mut self, entry: &Entry) -> Stored<()> {
-        let (envelope, place, size) =
-            (&*entry.logged.envelope, entry.logged.place, entry.logged.size);
+        let Placed { place, ref envelope, size } = entry.logged;
         let (channel, id) = (envelope.channel_id, envelope.envelope_id);
         let digest = |digest: Option<Digest>| Param::from(digest.as_ref().map(Digest::as_bytes));
         self.envelopes.push([
@@ -271,7 +231,7 @@ impl Writes {
         );
         let tallies = for_rows(
             "n (id, inbox_end, pending, refilled_at)",
-            self.tallies.into_iter().map(tally).collect(),
+            self.tallies.into_iter().map(tally),
             "UPDATE hub_identities
             SET inbox_end = n.inbox_end, pending = n.pending, refilled_at = n.refilled_at
             FROM n WHERE hub_identities.id {is_key} AND hub_identities.id = n.id",

@@ -19,15 +19,10 @@ pub(super) const RECORD: &str = "SELECT record FROM hub_tasks";
 
 const COLUMNS: &str = "(author, owner, channel, state, seen_at, due_at, ended_at, record)";
 
-pub(super) async fn change(
-    link: &mut Link,
-    lock: &'static str,
-    realm: Realm,
-    change: TaskChange,
-) -> Decided<()> {
+pub(super) async fn change(link: &mut Link, realm: Realm, change: TaskChange) -> Decided<()> {
     // An unknown id has no row to lock. Whoever loses the race to insert it decides again.
     loop {
-        let facts = facts(link, lock, &realm, &change).await?;
+        let facts = facts(link, &realm, &change).await?;
         let is_known = facts.record.is_some();
         let record = match change.decide(facts) {
             Ok(Some(record)) => record,
@@ -48,11 +43,10 @@ pub(super) async fn change(
 
 pub(super) async fn locked(
     link: &mut Link,
-    lock: &'static str,
     realm: &Realm,
     id: &TaskId,
 ) -> Stored<Option<TaskRecord>> {
-    first(link.fetch(one(RECORD, realm, id.as_str()).push(lock)).await?, |row| row.json(0))
+    first(link.lock(one(RECORD, realm, id.as_str())).await?, |row| row.json(0))
 }
 
 pub(super) async fn update(link: &mut Link, realm: &Realm, record: &TaskRecord) -> Stored<()> {
@@ -63,7 +57,6 @@ pub(super) async fn update(link: &mut Link, realm: &Realm, record: &TaskRecord) 
 /// Ends the live tasks of a channel that has ended.
 pub(super) async fn abandon(
     link: &mut Link,
-    lock: &'static str,
     realm: &Realm,
     channel: ChannelId,
     now: Timestamp,
@@ -71,7 +64,7 @@ pub(super) async fn abandon(
     let live = within(RECORD, realm)
         .push("AND channel = ? AND ended_at IS NULL ORDER BY id")
         .bind(channel);
-    for mut record in all(link.fetch(live.push(lock)).await?, |row| row.json::<TaskRecord>(0))? {
+    for mut record in all(link.lock(live).await?, |row| row.json::<TaskRecord>(0))? {
         record.abandon(now);
         update(link, realm, &record).await?;
     }
@@ -102,29 +95,21 @@ pub(super) fn visible(
     Ok(matching.push("ORDER BY ended_at IS NOT NULL, seen_at, id LIMIT ?").bind(limit))
 }
 
-async fn facts(
-    link: &mut Link,
-    lock: &'static str,
-    realm: &Realm,
-    change: &TaskChange,
-) -> Stored<TaskFacts> {
+async fn facts(link: &mut Link, realm: &Realm, change: &TaskChange) -> Stored<TaskFacts> {
     let mut facts = TaskFacts::default();
     if let Some(id) = change.channel() {
-        facts.channel =
-            first(link.fetch(one(CHANNEL, realm, id).push(lock)).await?, rows::channel)?;
+        facts.channel = first(link.lock(one(CHANNEL, realm, id)).await?, rows::channel)?;
     }
     if let Some(id) = change.owner() {
-        facts.owner = first(link.fetch(one(MEMBER, realm, id).push(lock)).await?, rows::member)?;
+        facts.owner = first(link.lock(one(MEMBER, realm, id)).await?, rows::member)?;
     }
-    if let Some(capped) =
-        facts.owner.as_ref().filter(|owner| owner.rule.limits.max_concurrent_tasks != 0)
-    {
+    if let Some(capped) = facts.owner.iter().find(|it| it.rule.limits.max_concurrent_tasks != 0) {
         let live = within("SELECT count(*) FROM hub_tasks", realm)
             .push("AND owner = ? AND ended_at IS NULL");
         facts.live_tasks =
             first(link.fetch(live.bind(capped.id)).await?, |row| row.int(0))?.unwrap_or(0);
     }
-    facts.record = locked(link, lock, realm, change.id()).await?;
+    facts.record = locked(link, realm, change.id()).await?;
     Ok(facts)
 }
 

@@ -54,7 +54,7 @@ impl HubUpkeep for SqlStore {
                 Query::new("UPDATE hub_identities SET endpoint = ?").bind(EndpointId::default());
             let bound = release.push("WHERE id IN (SELECT id FROM hub_identities WHERE endpoint");
             let in_order = bound.among(endpoints.iter().copied()).push("ORDER BY id");
-            self.write(vec![self.locked(in_order).push(")")]).await?;
+            self.write(vec![in_order.push(self.database.dialect.for_update).push(")")]).await?;
         }
         Ok(())
     }
@@ -63,10 +63,8 @@ impl HubUpkeep for SqlStore {
         let query = Query::new(BINDING).push(
             "WHERE endpoint BETWEEN ? AND ? AND EXISTS (SELECT 1 FROM hub_owed WHERE recipient = id)",
         );
-        all(
-            self.database.read(query.bind(*endpoints.start()).bind(*endpoints.end())).await?,
-            rows::binding,
-        )
+        let query = query.bind(*endpoints.start()).bind(*endpoints.end());
+        all(self.database.read(query).await?, rows::binding)
     }
 
     async fn owed_at(&self, endpoint: EndpointId) -> Stored<Vec<(Name, AgentId)>> {
@@ -124,9 +122,8 @@ async fn purge_channels(link: &mut Link, before: Timestamp) -> Stored<bool> {
         "DELETE FROM hub_owed WHERE (recipient, number) IN (SELECT recipient, number FROM hub_owed",
         "DELETE FROM hub_envelopes WHERE (channel, place) IN (SELECT channel, place FROM hub_envelopes",
     ] {
-        if delete_some(link, Query::new(dependents).push("WHERE channel").among(ids.clone()))
-            .await?
-        {
+        let delete = Query::new(dependents).push("WHERE channel").among(ids.clone());
+        if delete_some(link, delete).await? {
             return Ok(true);
         }
     }

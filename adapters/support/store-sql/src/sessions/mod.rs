@@ -18,6 +18,7 @@ use partywall_core::{
     },
     task::{Event, Position, Stage, Task, TaskId, TaskView},
 };
+pub(crate) use reach::owner_columns;
 use reach::{reached_by, visible_to};
 use serde_json::Value;
 pub(crate) use write::TaskWrite;

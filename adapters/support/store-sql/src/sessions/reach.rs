@@ -18,6 +18,6 @@ pub(super) fn visible_to(caller: &Principal) -> Query {
 }
 
 /// The values of a row's `tenant`, `subject` and `actor`.
-pub(super) fn owner_columns(owner: &Principal) -> [Param; 3] {
+pub(crate) fn owner_columns(owner: &Principal) -> [Param; 3] {
     [owner.tenant().into(), owner.subject().into(), owner.actor().map_or("", Name::as_str).into()]
 }

@@ -15,7 +15,7 @@ use partywall_core::{
 use super::{reach::reached_by, views};
 use crate::{
     SqlStore,
-    database::{Database, Link, Param, Query, Row},
+    database::{Database, Link, Param, Query},
 };
 
 const BATCH: usize = 256;
@@ -109,22 +109,18 @@ pub(super) async fn delete_sessions(
         .bind(BATCH)
         .append(condition)
         .push("RETURNING key");
-    database
-        .transact(|link| {
-            Box::pin(async move {
-                let deleted = link.fetch(delete).await?;
-                let keys = deleted.iter().map(|row| row.uuid(0)).collect::<Result<Vec<_>, _>>()?;
-                if !keys.is_empty() {
-                    for rest in
-                        ["DELETE FROM tasks WHERE session", "DELETE FROM segments WHERE session"]
-                    {
-                        link.fetch(Query::new(rest).among(keys.clone())).await?;
-                    }
-                }
-                Ok(keys.len())
-            })
-        })
-        .await
+    database.transact(|link| Box::pin(delete_with_dependents(link, delete))).await
+}
+
+async fn delete_with_dependents(link: &mut Link, delete: Query) -> Result<usize, StoreError> {
+    let deleted = link.fetch(delete).await?;
+    let keys = deleted.iter().map(|row| row.uuid(0)).collect::<Result<Vec<_>, _>>()?;
+    if !keys.is_empty() {
+        for rest in ["DELETE FROM tasks WHERE session", "DELETE FROM segments WHERE session"] {
+            link.fetch(Query::new(rest).among(keys.clone())).await?;
+        }
+    }
+    Ok(keys.len())
 }
 
 /// Deletes every task that meets `condition`, and each log that no history needs.
@@ -148,7 +144,9 @@ async fn delete_tasks(database: &Database, condition: Query) -> Result<(), Store
 /// Returns whether there was anything to delete.
 async fn delete_batch(link: &mut Link, delete: Query) -> Result<bool, StoreError> {
     let deleted = link.fetch(delete).await?;
-    let unneeded = unneeded_logs(&deleted)?;
+    let tasks = deleted.iter().map(|row| row.json::<Task>(0)).collect::<Result<Vec<_>, _>>()?;
+    // A task that never ran has only ever had its first turn.
+    let unneeded = Vec::from_iter(tasks.iter().filter(|it| !it.in_history).map(|it| it.key));
     if !unneeded.is_empty() {
         let logs = Query::with_rows("w (session, turn)", unneeded.iter().map(key_columns)).push(
             "DELETE FROM segments WHERE session {is_key} AND (session, turn) IN (SELECT * FROM w)",
@@ -156,12 +154,6 @@ async fn delete_batch(link: &mut Link, delete: Query) -> Result<bool, StoreError
         link.fetch(logs).await?;
     }
     Ok(!deleted.is_empty())
-}
-
-/// A task that never ran has only ever had its first turn.
-fn unneeded_logs(deleted: &[Row]) -> Result<Vec<TaskKey>, StoreError> {
-    let tasks = deleted.iter().map(|row| row.json::<Task>(0)).collect::<Result<Vec<_>, _>>()?;
-    Ok(tasks.into_iter().filter(|task| !task.in_history).map(|task| task.key).collect())
 }
 
 fn key_columns(key: &TaskKey) -> [Param; 2] {

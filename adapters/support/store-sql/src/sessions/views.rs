@@ -30,10 +30,8 @@ pub(super) async fn read(
         let key = (row.uuid(0)?, row.int(1)?);
         let events: Vec<Event> = row.maybe_json(3)?.unwrap_or_default();
         match views.last_mut() {
-            Some(TaskView { task, log, .. })
-                if (task.key.session.0, task.key.first_turn) == key =>
-            {
-                log.extend(events);
+            Some(view) if (view.task.key.session.0, view.task.key.first_turn) == key => {
+                view.log.extend(events);
             }
             _ => views.push(TaskView::new(row.json(2)?, events)),
         }

@@ -5,8 +5,8 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use futures_util::future::BoxFuture;
 use partywall_core::{
+    async_trait,
     conversation::Session,
     store::{Claim, Guard, StoreError, Timer, Write},
 };
@@ -24,9 +24,11 @@ pub(crate) struct TaskWrite {
     segment: Option<[Param; 5]>,
 }
 
-enum TaskRow {
-    Insert { row: [Param; 16], fingerprint: Option<Param> },
-    Update([Param; 14]),
+/// Either a new task, with its fingerprint, or a change to one.
+struct TaskRow {
+    insert: Option<[Param; 16]>,
+    fingerprint: Option<Param>,
+    update: Option<[Param; 14]>,
 }
 
 impl TaskWrite {
@@ -43,13 +45,8 @@ impl TaskWrite {
                 (None, Some([key, tenant, subject, actor, turns, active_at, record, print]))
             }
         };
-        let segment = [
-            session.into(),
-            task.turn.into(),
-            task.log_end.0.into(),
-            first_turn.into(),
-            json(events)?,
-        ];
+        let (turn, log_end) = (task.turn.into(), task.log_end.0.into());
+        let segment = [session.into(), turn, log_end, first_turn.into(), json(events)?];
         let segment = (!events.is_empty()).then_some(segment);
         Ok(Self { session, opens, advances, task: TaskRow::new(write)?, segment })
     }
@@ -79,13 +76,15 @@ impl TaskRow {
                     task.id.0.into(), task.context_id.as_str().into(), print.into(), state,
                     status_at, turn, revision, record, lease.into(), expiry.into(),
                 ];
-                return Ok(Self::Insert { row, fingerprint: print.map(Param::from) });
+                let fingerprint = print.map(Param::from);
+                return Ok(Self { insert: Some(row), fingerprint, update: None });
             }
         };
-        Ok(Self::Update([
+        let row = [
             session, first_turn, tenant, subject, actor, state, status_at, turn, revision, record,
             lease.into(), expiry.into(), (write.timer == Timer::Keep).into(), guard.into(),
-        ]))
+        ];
+        Ok(Self { insert: None, fingerprint: None, update: Some(row) })
     }
 }
 
@@ -170,6 +169,7 @@ impl<const N: usize> Step<N> {
     }
 }
 
+#[async_trait]
 impl Batched for TaskWrite {
     type Key = Uuid;
     type Outcome = bool;
@@ -178,78 +178,49 @@ impl Batched for TaskWrite {
         self.session
     }
 
-    fn apply<'a>(
-        link: &'a mut Link,
-        batch: &'a [Arc<Self>],
-    ) -> BoxFuture<'a, Result<Vec<bool>, StoreError>> {
-        Box::pin(async move {
-            let mut writes: Vec<&Self> = batch.iter().map(Arc::as_ref).collect();
-            // One order on every replica, so that two batches seldom wait on each other in a ring.
-            writes.sort_unstable_by_key(|write| write.session);
-            let opened = OPEN_SESSIONS.run(link, rows(&writes, |w| w.opens.as_ref())).await?;
-            let advanced =
-                ADVANCE_SESSIONS.run(link, rows(&writes, |w| w.advances.as_ref())).await?;
-            writes.retain(|write| {
-                (write.opens.is_none() || opened.contains(&write.session))
-                    && (write.advances.is_none() || advanced.contains(&write.session))
-            });
+    async fn apply(link: &mut Link, batch: &[Arc<Self>]) -> Result<Vec<bool>, StoreError> {
+        let mut writes: Vec<&Self> = batch.iter().map(Arc::as_ref).collect();
+        // One order on every replica, so that two batches seldom wait on each other in a ring.
+        writes.sort_unstable_by_key(|write| write.session);
+        let opened = OPEN_SESSIONS.run(link, rows(&writes, |w| &w.opens)).await?;
+        let advanced = ADVANCE_SESSIONS.run(link, rows(&writes, |w| &w.advances)).await?;
+        writes.retain(|write| {
+            (write.opens.is_none() || opened.contains(&write.session))
+                && (write.advances.is_none() || advanced.contains(&write.session))
+        });
 
-            let mut applied = insert_tasks(link, &writes).await?;
-            applied.extend(UPDATE_TASKS.run(link, rows(&writes, Self::update)).await?);
-            writes.retain(|write| applied.contains(&write.session));
-            APPEND_SEGMENTS.run(link, rows(&writes, |w| w.segment.as_ref())).await?;
+        let mut applied = insert_tasks(link, &writes).await?;
+        applied.extend(UPDATE_TASKS.run(link, rows(&writes, |w| &w.task.update)).await?);
+        writes.retain(|write| applied.contains(&write.session));
+        APPEND_SEGMENTS.run(link, rows(&writes, |w| &w.segment)).await?;
 
-            let opened_in_vain: Vec<_> = opened.difference(&applied).copied().collect();
-            if !opened_in_vain.is_empty() {
-                link.fetch(Query::new("DELETE FROM sessions WHERE key").among(opened_in_vain))
-                    .await?;
-            }
-            Ok(batch.iter().map(|write| applied.contains(&write.session)).collect())
-        })
-    }
-}
-
-impl TaskWrite {
-    fn insert(&self) -> Option<&[Param; 16]> {
-        match &self.task {
-            TaskRow::Insert { row, .. } => Some(row),
-            TaskRow::Update(_) => None,
+        let opened_in_vain: Vec<_> = opened.difference(&applied).copied().collect();
+        if !opened_in_vain.is_empty() {
+            link.fetch(Query::new("DELETE FROM sessions WHERE key").among(opened_in_vain)).await?;
         }
-    }
-
-    fn update(&self) -> Option<&[Param; 14]> {
-        match &self.task {
-            TaskRow::Update(row) => Some(row),
-            TaskRow::Insert { .. } => None,
-        }
-    }
-
-    fn fingerprint(&self) -> Option<Param> {
-        match &self.task {
-            TaskRow::Insert { fingerprint, .. } => fingerprint.clone(),
-            TaskRow::Update(_) => None,
-        }
+        Ok(batch.iter().map(|write| applied.contains(&write.session)).collect())
     }
 }
 
 /// A fingerprint that an expired task still holds is taken from it, and the insert tried again.
 async fn insert_tasks(link: &mut Link, writes: &[&TaskWrite]) -> Result<HashSet<Uuid>, StoreError> {
-    let mut inserted = INSERT_TASKS.run(link, rows(writes, TaskWrite::insert)).await?;
+    let mut inserted = INSERT_TASKS.run(link, rows(writes, |w| &w.task.insert)).await?;
     let lost =
-        writes.iter().filter(|w| w.fingerprint().is_some() && !inserted.contains(&w.session));
+        writes.iter().filter(|w| w.task.fingerprint.is_some() && !inserted.contains(&w.session));
     let lost: Vec<_> = lost.copied().collect();
     if !lost.is_empty() {
         let release =
             "UPDATE tasks SET fingerprint = NULL WHERE expires_at + 0 <= {now} AND fingerprint";
-        link.fetch(Query::new(release).among(lost.iter().filter_map(|w| w.fingerprint()))).await?;
-        inserted.extend(INSERT_TASKS.run(link, rows(&lost, TaskWrite::insert)).await?);
+        let fingerprints = lost.iter().filter_map(|w| w.task.fingerprint.clone());
+        link.fetch(Query::new(release).among(fingerprints)).await?;
+        inserted.extend(INSERT_TASKS.run(link, rows(&lost, |w| &w.task.insert)).await?);
     }
     Ok(inserted)
 }
 
 fn rows<const N: usize>(
     writes: &[&TaskWrite],
-    row: fn(&TaskWrite) -> Option<&[Param; N]>,
+    row: fn(&TaskWrite) -> &Option<[Param; N]>,
 ) -> Vec<[Param; N]> {
-    writes.iter().filter_map(|write| row(write).cloned()).collect()
+    writes.iter().filter_map(|write| row(write).clone()).collect()
 }

@@ -107,9 +107,8 @@ impl Dispatcher {
                         let responder =
                             Responder::new(hub, sessions, realm, resident, channel, max_answers);
                         let span = tracing::error_span!("request", door = "hub", %channel);
-                        self.responders.spawn(
-                            work(responder, channel, self.unsettled.clone()).instrument(span),
-                        );
+                        let work = work(responder, channel, self.unsettled.clone());
+                        self.responders.spawn(work.instrument(span));
                     }
                 }
             }

@@ -1,6 +1,6 @@
 //! An identity that has dialled in to the hub, as the agent behind the other doors.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -16,9 +16,8 @@ use crate::{
     hub::{
         AgentId, ChannelId, ChannelType, EndpointId, Envelope, EnvelopeId, Hub, NewChannel,
         Patterns, Registration, Rule,
-        rules::change::Action,
-        service::{Opening, POLL, Shared},
-        store::{ChannelRecord, Member, Realm},
+        service::{Opening, POLL},
+        store::{Member, Realm},
     },
     principal::{Name, Principal},
 };
@@ -78,12 +77,8 @@ impl HubAgent {
         Self { reply_timeout, ..self }
     }
 
-    fn shared(&self) -> &Arc<Shared> {
-        &self.hub.shared
-    }
-
     async fn find(&self) -> Result<Result<AgentId, Absent>, BoxError> {
-        Ok(match self.shared().store.member_named(&self.realm, &self.identity).await? {
+        Ok(match self.hub.shared.store.member_named(&self.realm, &self.identity).await? {
             None => Err(Absent::Unregistered),
             Some(member) if member.owner != self.owner || is_servers(&member) => {
                 Err(Absent::Usurped)
@@ -93,22 +88,19 @@ impl HubAgent {
         })
     }
 
-    async fn channel(&self, line: Line) -> Result<Option<ChannelRecord>, BoxError> {
-        Ok(self.shared().store.channels(&self.realm, &[line.channel]).await?.pop())
-    }
-
     /// The session's line to `target`, and how long its log is. It is opened again if need be.
     async fn line(&self, turn: &Turn, target: AgentId) -> Result<(Line, u64), BoxError> {
-        let (hub, last) = (self.shared(), turn.memo().and_then(|it| Line::deserialize(it).ok()));
+        let (hub, last) = (&self.hub.shared, turn.memo().and_then(|it| Line::deserialize(it).ok()));
         if let Some(line) = last
-            && let Some(live) = self.channel(line).await?.filter(|it| it.ended_at().is_none())
+            && let Some(live) = hub.channel(&self.realm, line.channel).await?
+            && live.ended_at().is_none()
         {
             // The identity may be missing: the end of an earlier channel can remove it late.
             let has_identity = !hub.store.members(&self.realm, &[line.identity]).await?.is_empty();
             if has_identity && live.has(target) && live.opened() == Some(true) {
                 return Ok((line, live.length()));
             }
-            drop(hub.change(&self.realm, line.channel, Action::Close("replaced".into())).await?);
+            drop(hub.close(&self.realm, line.channel, "replaced").await?);
         }
         let identity = last.map_or_else(|| hub.stamp().id(), |line| line.identity);
         let line = Line { identity, channel: hub.stamp().id() };
@@ -116,7 +108,8 @@ impl HubAgent {
         self.enlist(line, turn.owner()).await?;
         let mut request = NewChannel::new(ChannelType::Conversation, identity, [target]);
         request.labels = Some(labels(turn.owner()));
-        match Opening::begin(hub, &self.realm, line.channel, request.with_ttl(CHANNEL_TTL)).await {
+        request.ttl = Some(CHANNEL_TTL.into());
+        match Opening::begin(hub, &self.realm, line.channel, request).await {
             Ok(opening) => opening.opened().await?,
             Err(refusal) => {
                 hub.store.unregister(&self.realm, identity).await?;
@@ -134,7 +127,7 @@ impl HubAgent {
         rule.limits.inbox.max_pending = 0;
         let registration =
             Registration::new(format!("{SESSION_IDENTITY}{}", line.identity)).with_rule(rule);
-        let hub = self.shared();
+        let hub = &self.hub.shared;
         hub.enrol(&self.realm, line.identity, registration, owner.clone(), line.endpoint()).await?;
         Ok(())
     }
@@ -146,14 +139,15 @@ impl HubAgent {
         prompt: EnvelopeId,
         mut next: u64,
     ) -> Result<String, BoxError> {
-        let store = &self.shared().store;
-        let (hints, cause) = (store.wakeups().watch(line.endpoint().into()), prompt.to_string());
+        let (hub, cause) = (&self.hub.shared, prompt.to_string());
+        let hints = hub.store.wakeups().watch(line.endpoint().into());
         let mut last_seen = Instant::now();
         loop {
-            let channel = self.channel(line).await?.ok_or("the channel is gone")?;
+            let channel = hub.channel(&self.realm, line.channel).await?;
+            let channel = channel.ok_or("the channel is gone")?;
             while next < channel.length() {
                 let page =
-                    store.log(&self.realm, line.channel, next..=channel.length() - 1).await?;
+                    hub.store.log(&self.realm, line.channel, next..=channel.length() - 1).await?;
                 next = page.last().ok_or("the channel is gone")?.place + 1;
                 let mut caused = (page.iter().map(|logged| &logged.envelope))
                     .filter(|it| it.causation_id.as_ref() == Some(&cause))
@@ -182,7 +176,7 @@ impl Agent for HubAgent {
         let (line, log_end) = self.line(&turn, self.find().await??).await?;
         let said = Vec::from_iter(turn.message().parts.iter().map(Part::describe)).join("\n");
         let prompt = Envelope::from_text(line.channel, line.identity, said);
-        let prompt = self.shared().post_from(&self.realm, line.endpoint(), prompt).await?;
+        let prompt = self.hub.shared.post_from(&self.realm, line.endpoint(), prompt).await?;
         let reply = timeout(self.reply_timeout, self.reply(line, prompt, log_end)).await;
         turn.say(reply.map_err(|_| "the identity did not reply within reply_timeout_s")??)?;
         Ok(Ending::DONE)
@@ -195,7 +189,7 @@ impl Agent for HubAgent {
     async fn forget(&self, memo: &Value) {
         let Ok(line) = Line::deserialize(memo) else { return };
         // A channel that is gone already needs no closing, and the store logs its own failures.
-        _ = self.shared().change(&self.realm, line.channel, Action::Close("deleted".into())).await;
+        _ = self.hub.shared.close(&self.realm, line.channel, "deleted").await;
     }
 
     async fn check(&self) -> Result<(), BoxError> {

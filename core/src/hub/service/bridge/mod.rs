@@ -58,9 +58,8 @@ impl Shared {
 
     /// A session's identity goes when its channel ends, so that sessions leave nothing behind here.
     pub(super) async fn remove_session_identities(&self, realm: &Realm, step: &Step) {
-        for identity in
-            step.members.iter().filter(|it| step.ends && is_session_identity(it.name.as_str()))
-        {
+        let is_left_over = |it: &&Member| step.ends && is_session_identity(it.name.as_str());
+        for identity in step.members.iter().filter(is_left_over) {
             if let Err(error) = self.store.unregister(realm, identity.id).await {
                 tracing::warn!(%error, "a session's identity outlives its channel");
             }

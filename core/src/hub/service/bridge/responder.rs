@@ -15,7 +15,6 @@ use crate::{
     content::{Message, Part},
     hub::{
         AgentId, ChannelId, Envelope, ErrorCode, HubError, Object, event,
-        rules::change::Action,
         service::Shared,
         store::{Member, Realm, Receipt},
     },
@@ -34,7 +33,12 @@ pub(super) struct Responder {
     agent: Name,
     channel: ChannelId,
     max_answers: usize,
-    /// How much of the log has been read. The fields below say what it held.
+    log: LogSoFar,
+}
+
+/// What the part of the log that has been read held.
+#[derive(Default)]
+struct LogSoFar {
     read: u64,
     /// The places of the texts that wait.
     unanswered: VecDeque<u64>,
@@ -53,20 +57,8 @@ impl Responder {
         max_answers: usize,
     ) -> Self {
         let (realm, agent, resident) = (realm.clone(), resident.name.clone(), resident.id);
-        let (read, unanswered, answers, asking) = Default::default();
-        Self {
-            hub,
-            sessions,
-            realm,
-            resident,
-            agent,
-            channel,
-            max_answers,
-            read,
-            unanswered,
-            answers,
-            asking,
-        }
+        let log = LogSoFar::default();
+        Self { hub, sessions, realm, resident, agent, channel, max_answers, log }
     }
 
     /// Does all that the channel calls for, and then settles the envelopes that called for it.
@@ -77,7 +69,7 @@ impl Responder {
 
     /// Does the next thing, and says whether there may be another.
     async fn step(&mut self) -> Result<bool, BoxError> {
-        let channel = self.hub.store.channels(&self.realm, &[self.channel]).await?.pop();
+        let channel = self.hub.channel(&self.realm, self.channel).await?;
         let Some(channel) = channel.filter(|it| it.ended_at().is_none()) else { return Ok(false) };
         let present = self.hub.store.members(&self.realm, channel.participants()).await?;
         let (residents, others): (Vec<_>, Vec<_>) =
@@ -91,10 +83,10 @@ impl Responder {
             return Ok(false);
         }
         self.read_log(channel.length(), asker.id).await?;
-        if self.answers >= self.max_answers {
+        if self.log.answers >= self.max_answers {
             return self.close("hub_max_answers").await;
         }
-        let Some(&place) = self.unanswered.front() else { return Ok(false) };
+        let Some(&place) = self.log.unanswered.front() else { return Ok(false) };
         let text = self.hub.store.log(&self.realm, self.channel, place..=place).await?.pop();
         let text = text.ok_or("the channel is gone")?.envelope;
         let permit = Permit::to_run(&asker);
@@ -107,22 +99,21 @@ impl Responder {
     }
 
     async fn read_log(&mut self, length: u64, asker: AgentId) -> Result<(), BoxError> {
-        while self.read < length {
+        while self.log.read < length {
             let page =
-                self.hub.store.log(&self.realm, self.channel, self.read..=length - 1).await?;
-            self.read = page.last().ok_or("the channel is gone")?.place + 1;
+                self.hub.store.log(&self.realm, self.channel, self.log.read..=length - 1).await?;
+            self.log.read = page.last().ok_or("the channel is gone")?.place + 1;
             for logged in page {
-                let (envelope, Some(text)) = (&logged.envelope, logged.envelope.text()) else {
-                    continue;
-                };
+                let envelope = &logged.envelope;
+                let Some(text) = envelope.text() else { continue };
                 if envelope.sender_id == self.resident {
                     self.note_answer(&envelope.event_data);
                 } else if envelope.sender_id == asker
                     && envelope.is_addressed_to(self.resident)
                     && !text.is_empty()
-                    && self.answers + self.unanswered.len() < self.max_answers
+                    && self.log.answers + self.log.unanswered.len() < self.max_answers
                 {
-                    self.unanswered.push_back(logged.place);
+                    self.log.unanswered.push_back(logged.place);
                 }
             }
         }
@@ -132,9 +123,9 @@ impl Responder {
     fn note_answer(&mut self, data: &Object) {
         let field = |name| data.get(name).and_then(Value::as_str);
         let asks = field("state") == Some(Stage::InputRequired.as_str());
-        self.asking = field("task_id").filter(|_| asks).map(str::to_owned);
-        self.answers += 1;
-        self.unanswered.pop_front();
+        self.log.asking = field("task_id").filter(|_| asks).map(str::to_owned);
+        self.log.answers += 1;
+        self.log.unanswered.pop_front();
     }
 
     async fn submit(&self, caller: &Caller, text: &Envelope) -> Result<Accepted, sessions::Error> {
@@ -145,7 +136,7 @@ impl Responder {
                 .on_task(task_id)
                 .deduplicated(true)
         };
-        match caller.submit(submission(self.asking.clone())).await {
+        match caller.submit(submission(self.log.asking.clone())).await {
             // The question has expired, or was dealt with at another door.
             Err(sessions::Error::TaskNotFound | sessions::Error::NotAsking) => {
                 caller.submit(submission(None)).await
@@ -178,7 +169,7 @@ impl Responder {
     }
 
     async fn close(&self, reason: &str) -> Result<bool, BoxError> {
-        drop(self.hub.change(&self.realm, self.channel, Action::Close(reason.into())).await?);
+        drop(self.hub.close(&self.realm, self.channel, reason).await?);
         Ok(false)
     }
 }
