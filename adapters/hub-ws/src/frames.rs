@@ -28,7 +28,8 @@ pub(crate) enum Frame<'a> {
         request_id: &'a RawValue,
         ok: bool,
         result: Option<&'a RawValue>,
-        error_code: Code,
+        /// An [`ErrorCode`], or `""` for none.
+        error_code: Value,
         error_message: &'a str,
     },
     Hello(Hello),
@@ -45,14 +46,6 @@ pub(crate) enum Frame<'a> {
     Receipt(Receipt),
     Ping,
     Pong,
-}
-
-/// An error code, or `""` for none.
-#[derive(Serialize)]
-#[serde(untagged)]
-pub(crate) enum Code {
-    Of(ErrorCode),
-    None(&'static str),
 }
 
 impl Frame<'_> {

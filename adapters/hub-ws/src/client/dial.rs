@@ -51,10 +51,8 @@ impl Dialer {
             Target::Door(door) => {
                 let (to_hub, mut from_hub) = door.dial(token).await?;
                 let outbound = Box::pin(PollSender::new(to_hub).sink_map_err(|_| Lost));
-                Ok(Link {
-                    outbound,
-                    inbound: stream::poll_fn(move |cx| from_hub.poll_recv(cx)).boxed(),
-                })
+                let inbound = stream::poll_fn(move |cx| from_hub.poll_recv(cx)).boxed();
+                Ok(Link { outbound, inbound })
             }
         }
     }

@@ -22,6 +22,7 @@ use tokio::{
     task::JoinSet,
     time::{Instant, interval_at, sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
     dial::{Dialer, Link, Lost, Outbound},
@@ -55,7 +56,7 @@ pub(super) struct Shared {
     inboxes: Mutex<HashMap<AgentId, Arc<Inbox>>>,
     /// Why the client gave up, if it did.
     refusal: OnceLock<HubError>,
-    pub(super) closing: Signal,
+    pub(super) closing: CancellationToken,
     pub(super) closed: Signal,
 }
 
@@ -73,7 +74,7 @@ impl Shared {
 
     /// The error for every call, once the client is closed.
     pub(super) fn ending(&self) -> Option<HubError> {
-        self.closing.is_raised().then(|| self.closed_error())
+        self.closing.is_cancelled().then(|| self.closed_error())
     }
 
     pub(super) fn inbox(&self, agent: AgentId) -> Arc<Inbox> {
@@ -102,7 +103,7 @@ impl Shared {
     }
 
     async fn slot(&self) -> Result<mpsc::Permit<'_, Command>, HubError> {
-        let slot = self.commands.reserve().await.ok().filter(|_| !self.closing.is_raised());
+        let slot = self.commands.reserve().await.ok().filter(|_| !self.closing.is_cancelled());
         slot.ok_or_else(|| self.closed_error())
     }
 
@@ -133,7 +134,7 @@ impl Driver {
         while let Some(Link { outbound, inbound }) = next {
             let exchange = Exchange { shared: &self.shared, awaited: Mutex::default() };
             let overdue = async {
-                self.shared.closing.raised().await;
+                self.shared.closing.cancelled().await;
                 sleep(CLOSING_TIME).await;
             };
             tokio::select! {
@@ -144,11 +145,11 @@ impl Driver {
             drop(exchange);
             next = tokio::select! {
                 biased;
-                () = self.shared.closing.raised() => None,
+                () = self.shared.closing.cancelled() => None,
                 dialled = self.redial() => dialled.map_err(|why| self.shared.refusal.set(why)).ok(),
             };
         }
-        self.shared.closing.raise();
+        self.shared.closing.cancel();
         lock(&self.shared.inboxes).values().for_each(|inbox| inbox.end(self.shared.closed_error()));
         self.shared.closed.raise();
     }
@@ -195,7 +196,7 @@ impl Exchange<'_> {
                 biased;
                 _ = heartbeat.tick() => Some(Frame::Ping.encode()),
                 Some(command) = commands.recv() => self.encode(command),
-                () = self.shared.closing.raised() => return outbound.close().await,
+                () = self.shared.closing.cancelled() => return outbound.close().await,
             };
             if let Some(frame) = frame {
                 outbound.send(frame).await?;
@@ -231,15 +232,11 @@ impl Exchange<'_> {
         match command {
             Command::Receipt(receipt) => Some(Frame::Receipt(receipt).encode()),
             Command::Hello(inbox, reply) => {
-                let (name, since_envelope_id) =
-                    (inbox.name.get()?.clone(), Some(EnvelopeId::default()));
+                let name = inbox.name.get()?.clone();
                 awaited.hellos.push_back((inbox, reply));
-                let hello = Hello {
-                    name,
-                    auth_scheme: json!("none"),
-                    auth_claim: json!({}),
-                    since_envelope_id,
-                };
+                let (auth_scheme, auth_claim) = (json!("none"), json!({}));
+                let since_envelope_id = Some(EnvelopeId::default());
+                let hello = Hello { name, auth_scheme, auth_claim, since_envelope_id };
                 Some(Frame::Hello(hello).encode())
             }
             Command::Request(_, _, reply) if reply.is_closed() => None,
@@ -249,10 +246,8 @@ impl Exchange<'_> {
                 let frame =
                     Frame::Request { request_id: id.clone(), op: &op, params: &params }.encode();
                 if frame.len() > MAX_MESSAGE_BYTES {
-                    _ = reply.send(Err(HubError::new(
-                        ErrorCode::TooLarge,
-                        "A request may take up to 1 MiB.",
-                    )));
+                    let message = "A request may take up to 1 MiB.";
+                    _ = reply.send(Err(HubError::new(ErrorCode::TooLarge, message)));
                     return None;
                 }
                 awaited.requests.insert(id, reply);
@@ -269,10 +264,7 @@ impl Exchange<'_> {
             match Head::of(&text).map(|head| head.kind) {
                 Some(Kind::Response) => self.respond(decode(&text).ok()?),
                 Some(Kind::Welcome) => self.greet(Ok(()))?,
-                Some(Kind::Error) => {
-                    let Refusal { code, message } = decode(&text).ok()?;
-                    self.greet(Err(HubError::new(code, message)))?;
-                }
+                Some(Kind::Error) => self.greet(Err(decode(&text).ok()?))?,
                 Some(Kind::Notify) => {
                     let Notify::<Envelope> { envelope, recipient_id } = decode(&text).ok()?;
                     if envelope.event_type == event::INVITE {
@@ -312,12 +304,6 @@ struct Response {
     result: Value,
     error_code: ErrorCode,
     error_message: String,
-}
-
-#[derive(Deserialize)]
-struct Refusal {
-    code: ErrorCode,
-    message: String,
 }
 
 /// Posts the acceptance of an invitation. The key makes a replayed invitation harmless.

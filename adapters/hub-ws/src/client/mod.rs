@@ -12,6 +12,7 @@ use partywall_core::hub::{ErrorCode, HubError, Passport, Registration};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{json, value::to_raw_value};
 use tokio::{sync::oneshot, time::timeout};
+use tokio_util::sync::DropGuard;
 
 use self::{
     dial::{Dialer, Target},
@@ -30,15 +31,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct HubClient {
     shared: Arc<Shared>,
-    _open: Arc<CloseOnDrop>,
-}
-
-struct CloseOnDrop(Arc<Shared>);
-
-impl Drop for CloseOnDrop {
-    fn drop(&mut self) {
-        self.0.closing.raise();
-    }
+    _open: Arc<DropGuard>,
 }
 
 impl HubClient {
@@ -57,7 +50,7 @@ impl HubClient {
         let link = dialer.dial().await?;
         let (shared, driver) = Driver::new(dialer);
         tokio::spawn(driver.run(link));
-        Ok(Self { _open: Arc::new(CloseOnDrop(shared.clone())), shared })
+        Ok(Self { _open: Arc::new(shared.closing.clone().drop_guard()), shared })
     }
 
     /// Makes a new identity, bound to this client.
@@ -94,7 +87,7 @@ impl HubClient {
 
     /// Sends what is queued and closes the link. Its identities stay registered.
     pub async fn close(&self) {
-        self.shared.closing.raise();
+        self.shared.closing.cancel();
         self.shared.closed.raised().await;
     }
 
@@ -109,9 +102,8 @@ impl HubClient {
                 self.shared.ending().unwrap_or_else(|| failure("The link to the hub was lost."))
             })?
         };
-        timeout(REQUEST_TIMEOUT, asked)
-            .await
-            .map_err(|_| failure("The hub did not answer in time."))?
+        let answered = timeout(REQUEST_TIMEOUT, asked).await;
+        answered.map_err(|_| failure("The hub did not answer in time."))?
     }
 }
 

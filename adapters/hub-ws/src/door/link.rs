@@ -39,12 +39,8 @@ impl Link for WebSocket {
 
     async fn receive(&mut self) -> Result<Utf8Bytes, End> {
         loop {
-            match self
-                .recv()
-                .await
-                .ok_or(End::PeerLeft)?
-                .map_err(|error| error.into_inner().downcast())
-            {
+            let received = self.recv().await.ok_or(End::PeerLeft)?;
+            match received.map_err(|error| error.into_inner().downcast()) {
                 Ok(Message::Text(text)) => return Ok(text),
                 // Reading on is what answers pings and close frames.
                 Ok(_) => {}

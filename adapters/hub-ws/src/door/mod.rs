@@ -71,9 +71,8 @@ impl HubDoor {
         }
         let ((to_hub, inbound), (outbound, from_hub)) =
             (mpsc::channel(LOCAL_FRAMES), mpsc::channel(LOCAL_FRAMES));
-        tokio::spawn(
-            Session::new(self.clone(), connection, None).serve(Local { inbound, outbound }),
-        );
+        let session = Session::new(self.clone(), connection, None);
+        tokio::spawn(session.serve(Local { inbound, outbound }));
         Ok((to_hub, from_hub))
     }
 }

@@ -104,9 +104,8 @@ impl Session {
             "read_wal" => {
                 params!(json => channel_id: ChannelId, since: Option<i128>, until: Option<i128>);
                 let clamped = |position: i128| u64::try_from(position.max(0)).unwrap_or(u64::MAX);
-                raw(hub
-                    .read_log(channel_id, since.map_or(0, clamped)..until.map_or(u64::MAX, clamped))
-                    .await?)
+                let positions = since.map_or(0, clamped)..until.map_or(u64::MAX, clamped);
+                raw(hub.read_log(channel_id, positions).await?)
             }
             "find_envelope_by_causation" => {
                 params!(json => channel_id: ChannelId, sender_id: AgentId, causation_id: String);
@@ -114,9 +113,8 @@ impl Session {
             }
             "can_send" => {
                 params!(json => channel_id: ChannelId, sender_id: AgentId, event_type: Option<String>);
-                raw(hub
-                    .can_send(channel_id, sender_id, event_type.as_deref().unwrap_or(event::TEXT))
-                    .await?)
+                let event_type = event_type.as_deref().unwrap_or(event::TEXT);
+                raw(hub.can_send(channel_id, sender_id, event_type).await?)
             }
             "report_turn_failure" => {
                 params!(json => channel_id: ChannelId, agent_id: AgentId, envelope_id: EnvelopeId, error: String);
@@ -185,9 +183,7 @@ fn task_id(json: &str) -> Result<TaskId, HubError> {
 
 pub(super) fn raw(result: impl Serialize) -> Performed {
     to_raw_value(&result).map_err(|error| {
-        HubError::new(
-            ErrorCode::Error,
-            Incident::report("cannot encode a result", &error).to_string(),
-        )
+        let incident = Incident::report("cannot encode a result", &error);
+        HubError::new(ErrorCode::Error, incident.to_string())
     })
 }

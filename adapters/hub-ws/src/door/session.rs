@@ -11,7 +11,7 @@ use partywall_core::{
     identity::{AuthError, Credential, Scope},
     quota::Share,
 };
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 use tokio::task::JoinSet;
 
 use super::{
@@ -19,7 +19,7 @@ use super::{
     link::{End, Link},
     ops::{Answer, raw},
 };
-use crate::frames::{Code, Frame, Head, Hello, Kind, Notify, Receipt, Status, decode};
+use crate::frames::{Frame, Head, Hello, Kind, Notify, Receipt, Status, decode};
 
 /// How many channels one connection may be waiting for.
 const MAX_OPENINGS: usize = 256;
@@ -37,12 +37,8 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(door: HubDoor, connection: Connection, share: Option<Share>) -> Self {
-        Self {
-            door,
-            connection,
-            share: share.map(OnceLock::from).unwrap_or_default(),
-            over_quota: Signal::new(),
-        }
+        let share = share.map(OnceLock::from).unwrap_or_default();
+        Self { door, connection, share, over_quota: Signal::new() }
     }
 
     pub(super) async fn serve(self, mut link: impl Link) {
@@ -89,12 +85,10 @@ impl Session {
             Kind::Request => self.request(head, openings).await,
             Kind::Hello => Some(self.hello(text).await.encode()),
             Kind::Receipt => {
-                if let Ok(receipt @ Receipt { status: Status::Ack, .. }) =
-                    serde_json::from_str(text)
-                {
-                    self.connection
-                        .acknowledge(receipt.recipient_id, receipt.channel_id, receipt.envelope_id)
-                        .await;
+                let receipt = serde_json::from_str::<Receipt>(text).ok();
+                if let Some(ack) = receipt.filter(|receipt| receipt.status == Status::Ack) {
+                    let Receipt { recipient_id, channel_id, envelope_id, .. } = ack;
+                    self.connection.acknowledge(recipient_id, channel_id, envelope_id).await;
                 }
                 None
             }
@@ -176,11 +170,8 @@ impl Session {
     /// A stranger's malformed frame gets the same answer as a well-formed one.
     fn credential_first(&self, error: HubError) -> HubError {
         let is_stranger = !self.connection.is_signed_in();
-        if is_stranger && error.code() == ErrorCode::ProtocolError {
-            AuthError::Missing.into()
-        } else {
-            error
-        }
+        let is_malformed = error.code() == ErrorCode::ProtocolError;
+        if is_stranger && is_malformed { AuthError::Missing.into() } else { error }
     }
 }
 
@@ -188,8 +179,8 @@ impl Session {
 fn response(request_id: &RawValue, outcome: Result<Box<RawValue>, HubError>) -> Option<String> {
     let encode = |outcome: Result<&RawValue, &HubError>| {
         let (error_code, message) = match outcome {
-            Ok(_) => (Code::None(""), String::new()),
-            Err(error) => (Code::Of(error.code()), error.to_string()),
+            Ok(_) => (json!(""), String::new()),
+            Err(error) => (json!(error.code()), error.to_string()),
         };
         let (ok, result) = (outcome.is_ok(), outcome.ok());
         let frame = Frame::Response { request_id, ok, result, error_code, error_message: &message };
