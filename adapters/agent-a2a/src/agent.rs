@@ -88,9 +88,9 @@ impl Agent for A2aAgent {
         self.introduce(&mut connection, &turn, &message);
         let memo = Memo::of(&turn).await?;
 
-        let mut relay = Relay::new(&turn, &self.client, &connection, &memo.context);
+        let mut relay = Relay::new(&turn, &connection, &memo.context);
         let outcome = relay.run(&message, memo.asker(&turn)).await;
-        match (&outcome, relay.into_open_task()) {
+        match (&outcome, relay.task) {
             (Ok(Ending::NeedsInput(_)), Some(asker)) => memo.note_asker(&turn, asker).await?,
             (Err(_), Some(abandoned)) => cancel(&connection, &abandoned.task_id).await,
             (Err(_), None) => self.client.doubt_card(),

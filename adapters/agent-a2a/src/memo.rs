@@ -50,13 +50,9 @@ impl Memo {
         turn: &Turn,
         asker: Address,
     ) -> Result<(), StoreError> {
-        let (task, Address { task_id, context_id }) = (turn.task(), asker);
-        self.questions.retain(|question| question.task != task);
-        self.questions.push_front(Question {
-            task,
-            remote_task: task_id,
-            remote_context: context_id,
-        });
+        let Address { task_id: remote_task, context_id: remote_context } = asker;
+        self.questions.retain(|question| question.task != turn.task());
+        self.questions.push_front(Question { task: turn.task(), remote_task, remote_context });
         self.questions.truncate(MAX_QUESTIONS);
         turn.remember(json!(self)).await
     }

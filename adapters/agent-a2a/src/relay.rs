@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     artifacts::{Passed, hide_id},
-    client::{Client, Connection, Error},
+    client::{Connection, Error},
 };
 
 const FIRST_POLL: Duration = Duration::from_millis(25);
@@ -30,11 +30,10 @@ type Step = Result<ControlFlow<Ending>, BoxError>;
 
 pub(crate) struct Relay<'a> {
     turn: &'a Turn,
-    client: &'a Client,
     connection: &'a Connection<'a>,
     context: &'a str,
     /// The remote task, from when it is known until it has ended.
-    task: Option<Address>,
+    pub(crate) task: Option<Address>,
     /// The status that this turn answers, and until when it may still be shown.
     answered: Option<(Status, Instant)>,
     passed: Passed,
@@ -47,28 +46,9 @@ impl<'a> Relay<'a> {
     /// How long a stopped turn waits to learn which remote task there is to cancel.
     pub(crate) const WAIT_FOR_ID: Duration = Duration::from_secs(1);
 
-    pub(crate) fn new(
-        turn: &'a Turn,
-        client: &'a Client,
-        connection: &'a Connection<'a>,
-        context: &'a str,
-    ) -> Self {
-        let (task, answered, remark, passed) = (None, None, None, Passed::default());
-        Self {
-            turn,
-            client,
-            connection,
-            context,
-            task,
-            answered,
-            passed,
-            has_made_artifacts: false,
-            remark,
-        }
-    }
-
-    pub(crate) fn into_open_task(self) -> Option<Address> {
-        self.task
+    pub(crate) fn new(turn: &'a Turn, connection: &'a Connection<'a>, context: &'a str) -> Self {
+        let (task, answered, passed, has_made_artifacts, remark) = Default::default();
+        Self { turn, connection, context, task, answered, passed, has_made_artifacts, remark }
     }
 
     /// Sends the message, to `asker` if it answers one, and follows until the task settles.
@@ -194,7 +174,8 @@ impl<'a> Relay<'a> {
             Stage::Rejected => Ok(ControlFlow::Break(Ending::Rejected(self.parts_of(message)))),
             Stage::Canceled => Ok(ControlFlow::Break(Ending::Canceled)),
             Stage::Failed => {
-                let said = self.client.redact(&message.map(|said| said.text()).unwrap_or_default());
+                let said = message.map(|said| said.text()).unwrap_or_default();
+                let said = self.connection.client.redact(&said);
                 Err(format!("the remote task failed: {said}").into())
             }
             _ => return self.take_remark(message).map(ControlFlow::Continue),
@@ -223,9 +204,8 @@ impl<'a> Relay<'a> {
             closing.parts.retain(|part: &Part| part.as_text().is_none());
         }
         if !closing.parts.is_empty() {
-            self.pass(
-                Artifact::new(format!("message-{}", self.turn.number()), closing.parts).into(),
-            )?;
+            let id = format!("message-{}", self.turn.number());
+            self.pass(Artifact::new(id, closing.parts).into())?;
         }
         Ok(ControlFlow::Break(Ending::DONE))
     }

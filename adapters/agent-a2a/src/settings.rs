@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use partywall_core::agent::InvalidSetting;
-use partywall_remote::settings;
-use reqwest::header::{AUTHORIZATION, HeaderMap};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde::Deserialize;
 
 /// The keys of an `a2a` agent's table in the configuration.
@@ -51,15 +48,5 @@ impl Settings {
     /// The agent at this URL, with every default.
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into(), ..Self::default() }
-    }
-
-    pub(crate) fn credentials(&self) -> Result<HeaderMap, InvalidSetting> {
-        let mut headers = settings::headers(&self.headers, &self.headers_env)?;
-        let token = settings::secret("token", self.token.as_ref(), self.token_env.as_deref())?;
-        if let Some(token) = token {
-            let bearer = format!("Bearer {}", token.expose_secret());
-            headers.insert(AUTHORIZATION, settings::header_value("token", &bearer)?);
-        }
-        Ok(headers)
     }
 }

@@ -63,7 +63,7 @@ impl Agent for ModelAgent {
         let catalog = self.tools.catalog(None).await?;
         let mut conversation = Conversation::opening(vec![Part::text("Say OK.")], self.budget);
         let request =
-            Request { instructions: None, rounds: conversation.rounds(), tools: catalog.offers() };
+            Request { instructions: None, rounds: conversation.rounds(), tools: &catalog.offers };
         Ok(self.endpoint.probe(&request).await?)
     }
 

@@ -28,6 +28,19 @@ pub(crate) enum Error {
     Unwanted,
 }
 
+/// The same failures, in words that name the model's settings.
+impl From<partywall_remote::Error> for Error {
+    fn from(error: partywall_remote::Error) -> Self {
+        match error {
+            client @ partywall_remote::Error::Client(_) => Self::Client(client.into()),
+            partywall_remote::Error::Unreached(cause) => Self::Unreached(cause),
+            partywall_remote::Error::Silent => Self::Silent,
+            partywall_remote::Error::Broken(cause) => Self::Broken(cause),
+            partywall_remote::Error::Unreadable(what) => Self::Unreadable(what),
+        }
+    }
+}
+
 impl Error {
     /// An error that came inside a reply.
     pub(crate) fn reported(body: &str) -> Self {

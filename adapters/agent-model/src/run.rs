@@ -72,7 +72,7 @@ impl<'a> Run<'a> {
         let request = Request {
             instructions: self.agent.instructions.as_deref(),
             rounds: self.conversation.rounds(),
-            tools: self.catalog.offers(),
+            tools: &self.catalog.offers,
         };
         let reply = self.agent.endpoint.complete(&request, &mut sink).await?;
         let mut step = Step { text, ..Step::default() };

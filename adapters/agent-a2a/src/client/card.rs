@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use partywall_a2a_wire::{Dialect, Fields, Malformed};
-use partywall_core::address;
-use partywall_core::agent::Skill;
+use partywall_core::{address, agent::Skill};
 use partywall_remote::LazyClient;
 use url::{Host, Url};
 
@@ -16,7 +15,7 @@ pub struct Card {
     /// The URIs of the extensions that it declares.
     pub extensions: Vec<String>,
     pub skills: Vec<Skill>,
-    pub(super) endpoint: Url,
+    pub endpoint: Url,
     /// What each request must carry as its `tenant`.
     pub(super) tenant: Option<String>,
     /// A client for the endpoint, if that is at another origin than the card.
@@ -34,10 +33,6 @@ impl Card {
     pub(super) fn assumed(endpoint: Url) -> Self {
         let (dialect, extensions, skills) = (Dialect::V1, Vec::new(), Vec::new());
         Self { dialect, streams: true, extensions, skills, endpoint, tenant: None, elsewhere: None }
-    }
-
-    pub fn endpoint(&self) -> &Url {
-        &self.endpoint
     }
 
     pub(super) fn read(mut card: Fields, at: &Url, connect: Duration) -> Result<Self, Error> {

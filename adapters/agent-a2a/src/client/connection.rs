@@ -17,7 +17,7 @@ use super::{Card, Client, Error, error::object};
 const MAX_ANSWER_BYTES: usize = 128 << 20;
 
 pub struct Connection<'a> {
-    client: &'a Client,
+    pub(crate) client: &'a Client,
     card: Arc<Card>,
     headers: HeaderMap,
 }

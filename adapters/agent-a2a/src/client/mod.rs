@@ -7,7 +7,7 @@ mod connection;
 mod error;
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -16,7 +16,11 @@ pub use connection::{Connection, Events};
 pub use error::Error;
 pub use partywall_a2a_wire::{Dialect, Fields, Method, reply};
 use partywall_core::{agent::InvalidSetting, lock::lock};
-use partywall_remote::{LazyClient, Reply, headers::redact, settings::http_url};
+use partywall_remote::{
+    LazyClient, Reply,
+    headers::redact,
+    settings::{below, headers, http_url, with_token},
+};
 use reqwest::{RequestBuilder, header::HeaderMap};
 use tokio::time::Instant;
 use url::Url;
@@ -49,11 +53,13 @@ impl Client {
         };
         let connect_timeout =
             InvalidSetting::seconds("connect_timeout_s", settings.connect_timeout_s)?;
+        let Settings { token, token_env, .. } = settings;
+        let headers = headers(&settings.headers, &settings.headers_env)?;
         Ok(Self {
             http: LazyClient::new(&card_url, connect_timeout),
             url,
             card_url,
-            credentials: settings.credentials()?,
+            credentials: with_token(headers, token.as_ref(), token_env.as_deref())?,
             connect_timeout,
             silence: InvalidSetting::seconds("silence_timeout_s", settings.silence_timeout_s)?,
             card: Mutex::default(),
@@ -62,7 +68,7 @@ impl Client {
 
     /// Reads the card, unless a recent one is at hand.
     pub async fn connect(&self) -> Result<Connection<'_>, Error> {
-        let fresh = self.kept().clone().filter(|(_, until)| Instant::now() < *until);
+        let fresh = lock(&self.card).clone().filter(|(_, until)| Instant::now() < *until);
         let card = match fresh {
             Some((card, _)) => card,
             None => self.read_card().await?,
@@ -77,12 +83,12 @@ impl Client {
 
     /// The last card that was read, however long ago.
     pub(crate) fn last_card(&self) -> Option<Arc<Card>> {
-        self.kept().as_ref().map(|(card, _)| card.clone())
+        lock(&self.card).as_ref().map(|(card, _)| card.clone())
     }
 
     /// Has the card read again at next use, since the agent may have moved or changed.
     pub(crate) fn doubt_card(&self) {
-        self.kept().iter_mut().for_each(|(_, until)| *until = Instant::now());
+        lock(&self.card).iter_mut().for_each(|(_, until)| *until = Instant::now());
     }
 
     /// The start of what the agent said, without the credentials that it may have quoted.
@@ -101,7 +107,7 @@ impl Client {
         let reply = self.send(request.headers(self.credentials.clone())).await?;
         let json = error::object(&reply.body(MAX_CARD_BYTES).text().await?)?;
         let card = Arc::new(Card::read(json, &self.card_url, self.connect_timeout)?);
-        *self.kept() = Some((card.clone(), Instant::now() + CARD_LIFETIME));
+        *lock(&self.card) = Some((card.clone(), Instant::now() + CARD_LIFETIME));
         Ok(card)
     }
 
@@ -114,15 +120,4 @@ impl Client {
         let said = self.redact(&reply.body(MAX_ERROR_BYTES).text().await.unwrap_or_default());
         Err(Error::Status { status, said })
     }
-
-    fn kept(&self) -> MutexGuard<'_, Option<(Arc<Card>, Instant)>> {
-        lock(&self.card)
-    }
-}
-
-fn below(mut url: Url, path: &[&str]) -> Url {
-    if let Ok(mut segments) = url.path_segments_mut() {
-        segments.pop_if_empty().extend(path);
-    }
-    url
 }

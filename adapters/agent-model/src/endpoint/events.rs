@@ -1,10 +1,7 @@
 //! A response's body as a bounded series of events.
 
-use std::time::Duration;
-
 use bytes::Bytes;
-use reqwest::Response;
-use tokio::time::timeout;
+use partywall_remote::{Body, Reply};
 
 use super::{retry::retry_after, sse::Parser};
 use crate::error::{Error, complaint};
@@ -22,22 +19,20 @@ pub(super) struct Events {
 
 impl Events {
     /// Waits for the first event.
-    pub(super) async fn open(response: Response, silence: Duration) -> Result<Self, Error> {
-        let (status, retry_after) = (response.status(), retry_after(response.headers()));
-        let room = if status.is_success() { MAX_BODY_BYTES } else { MAX_ERROR_BYTES };
-        let mut body = Body { response: Some(response), silence, room };
+    pub(super) async fn open(reply: Reply) -> Result<Self, Error> {
+        let (status, retry_after) = (reply.status(), retry_after(reply.headers()));
         if !status.is_success() {
-            let message = complaint(&body.rest(Bytes::new()).await.unwrap_or_default());
+            let message = complaint(&reply.body(MAX_ERROR_BYTES).text().await.unwrap_or_default());
             return Err(Error::Refused { status, message, retry_after });
         }
         // Content types are often wrong, so the first byte says whether `stream` was ignored.
-        let mut start = Bytes::new();
+        let (mut body, mut start) = (reply.body(MAX_BODY_BYTES), Bytes::new());
         while start.trim_ascii().is_empty() {
             start = body.chunk().await?.ok_or(Error::Unfinished)?;
         }
         let mut events = Self { body, parser: Parser::default(), first: None };
         events.first = Some(if start.trim_ascii().starts_with(b"{") {
-            events.body.rest(start).await?
+            events.body.text_after(start).await?
         } else {
             events.parser.feed(&start);
             events.next().await?.ok_or(Error::Unfinished)?
@@ -57,32 +52,5 @@ impl Events {
             };
             self.parser.feed(&chunk);
         }
-    }
-}
-
-struct Body {
-    /// `None` once it has ended.
-    response: Option<Response>,
-    silence: Duration,
-    room: usize,
-}
-
-impl Body {
-    async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        let Some(response) = &mut self.response else { return Ok(None) };
-        let chunk = timeout(self.silence, response.chunk()).await.map_err(|_| Error::Silent)?;
-        let chunk = chunk.map_err(|error| Error::Broken(error.without_url()))?;
-        self.response.take_if(|_| chunk.is_none());
-        let room = self.room.checked_sub(chunk.as_ref().map_or(0, Bytes::len));
-        self.room = room.ok_or(Error::Unreadable("too long a reply"))?;
-        Ok(chunk)
-    }
-
-    async fn rest(&mut self, start: Bytes) -> Result<String, Error> {
-        let mut bytes = Vec::from(start);
-        while let Some(chunk) = self.chunk().await? {
-            bytes.extend(chunk);
-        }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 }

@@ -46,10 +46,8 @@ impl Endpoint {
         provider: &'static dyn Provider,
         settings: &Settings,
     ) -> Result<Self, InvalidSetting> {
-        let mut url = settings::http_url("base_url", &settings.base_url)?;
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(provider.path());
-        }
+        let url = settings::http_url("base_url", &settings.base_url)?;
+        let url = settings::below(url, provider.path());
         if settings.model.trim().is_empty() {
             return Err(InvalidSetting::new("model", &settings.model, "expected a model's name"));
         }
@@ -108,11 +106,9 @@ impl Endpoint {
 
     /// Returns once the reply has begun. Until then, the request is safe to send again.
     async fn send(&self, body: Bytes) -> Result<Events, Error> {
-        let client = self.client.get().await.map_err(|error| Error::Client(error.into()))?;
-        let sending = client.post(self.url.clone()).headers(self.headers.clone()).body(body).send();
-        let response = timeout(self.silence, sending).await.map_err(|_| Error::Silent)?;
-        let response = response.map_err(|error| Error::Unreached(error.without_url()))?;
-        Events::open(response, self.silence).await.map_err(|error| self.fit_for_log(error))
+        let request = self.client.get().await?.post(self.url.clone()).headers(self.headers.clone());
+        let reply = partywall_remote::Reply::to(request.body(body), self.silence).await?;
+        Events::open(reply).await.map_err(|error| self.fit_for_log(error))
     }
 
     async fn read(&self, mut events: Events, sink: &mut Sink<'_>) -> Result<Reply, Error> {

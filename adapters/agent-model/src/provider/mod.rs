@@ -30,7 +30,6 @@ pub(crate) trait Provider: Send + Sync {
     /// The body that asks for a streamed reply.
     fn body(&self, model: &str, request: &Request<'_>) -> Value;
 
-    /// A reader for one reply.
     fn reader(&self) -> Box<dyn Reader>;
 }
 

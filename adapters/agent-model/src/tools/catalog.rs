@@ -18,7 +18,7 @@ pub(crate) struct Offer {
 }
 
 pub(crate) struct Catalog {
-    offers: Vec<Offer>,
+    pub(crate) offers: Vec<Offer>,
 }
 
 impl Catalog {
@@ -40,10 +40,6 @@ impl Catalog {
             }
         };
         Self { offers: tools().map(offer).collect() }
-    }
-
-    pub(crate) fn offers(&self) -> &[Offer] {
-        &self.offers
     }
 
     pub(crate) fn target(&self, name: &str) -> Option<Target> {

@@ -11,6 +11,7 @@ use rmcp::{
     model::{CallToolRequestParams, CallToolResult, ClientConfig, Tool},
     service::RunningService,
 };
+use scopeguard::{ScopeGuard, guard};
 use tokio::time::timeout;
 
 const MAX_PAGES: usize = 100;
@@ -29,13 +30,8 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(super) fn new(client: Client, process: Option<Process>) -> Self {
-        Self {
-            client,
-            process,
-            is_suspect: false.into(),
-            is_condemned: false.into(),
-            calls: 0.into(),
-        }
+        let (is_suspect, is_condemned, calls) = Default::default();
+        Self { client, process, is_suspect, is_condemned, calls }
     }
 
     pub(super) async fn list(&self) -> Result<Vec<Tool>, ServiceError> {
@@ -48,7 +44,7 @@ impl Connection {
         call: CallToolRequestParams,
     ) -> Result<CallToolResult, ServiceError> {
         self.calls.fetch_add(1, Relaxed);
-        let _under_way = UnderWay(&self.calls);
+        let _under_way = guard(&self.calls, |calls| _ = calls.fetch_sub(1, Relaxed));
         self.watched(self.client.call_tool(call)).await
     }
 
@@ -75,8 +71,9 @@ impl Connection {
         &self,
         request: impl Future<Output = Result<T, ServiceError>>,
     ) -> Result<T, ServiceError> {
-        let mut on_failure = RaiseOnDrop(Some(&self.is_suspect));
-        request.await.inspect(|_| on_failure.0 = None)
+        // A timeout or a cancel drops this too.
+        let on_failure = guard(&self.is_suspect, |is_suspect| is_suspect.store(true, Relaxed));
+        request.await.inspect(|_| _ = ScopeGuard::into_inner(on_failure))
     }
 }
 
@@ -91,22 +88,5 @@ impl Pooled for Connection {
         if let Some(process) = &self.process {
             process.stop().await;
         }
-    }
-}
-
-struct UnderWay<'a>(&'a AtomicUsize);
-
-impl Drop for UnderWay<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
-}
-
-/// Raises a flag when it is dropped, also by a timeout or a cancel.
-struct RaiseOnDrop<'a>(Option<&'a AtomicBool>);
-
-impl Drop for RaiseOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.inspect(|flag| flag.store(true, Relaxed));
     }
 }

@@ -111,10 +111,8 @@ impl Server {
         used: &mut Vec<Leased>,
     ) -> Result<String, String> {
         let lease = self.lease(&self.user(owner)).await.map_err(|e| failure(NOT_REACHED, &e))?;
-        let lease = {
-            used.push(lease);
-            &used[used.len() - 1]
-        };
+        used.push(lease);
+        let lease = &used[used.len() - 1];
         let mut call = CallToolRequestParams::new(tool.to_owned());
         call.arguments = serde_json::from_value(arguments).ok();
         match timeout(self.call_timeout, lease.call(call)).await {

@@ -58,10 +58,8 @@ impl ToolServer {
     /// A key that is set, but only means something for the other kind of server.
     pub(super) fn misplaced_key(&self) -> Option<&'static str> {
         if self.command.is_none() {
-            return self
-                .for_child(Vec::new())
-                .first_given()
-                .or(self.max_processes.and(Some("max_processes")));
+            let for_command = self.for_child(Vec::new()).first_given();
+            return for_command.or(self.max_processes.and(Some("max_processes")));
         }
         let for_url = [
             ("url", self.url.is_some()),

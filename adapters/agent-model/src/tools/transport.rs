@@ -9,7 +9,7 @@ use partywall_remote::{
     headers::{name_principal, redact},
     settings,
 };
-use reqwest::header::{AUTHORIZATION, HeaderMap};
+use reqwest::header::HeaderMap;
 use rmcp::{
     model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
     service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt},
@@ -17,7 +17,6 @@ use rmcp::{
         StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
-use secrecy::ExposeSecret;
 use url::Url;
 
 use super::{ToolServer, connection::Connection};
@@ -142,13 +141,9 @@ impl Remote {
             let reason = "a shared connection has no one owner to name";
             return Err(InvalidSetting::new("principal_headers", true, reason));
         }
-        let mut headers = settings::headers(&table.headers, &table.headers_env)?;
-        if let Some(token) =
-            settings::secret("token", table.token.as_ref(), table.token_env.as_deref())?
-        {
-            let bearer = format!("Bearer {}", token.expose_secret());
-            headers.insert(AUTHORIZATION, settings::header_value("token", &bearer)?);
-        }
+        let headers = settings::headers(&table.headers, &table.headers_env)?;
+        let headers =
+            settings::with_token(headers, table.token.as_ref(), table.token_env.as_deref())?;
         let client = LazyClient::new(&url, CONNECT_TIMEOUT);
         Ok(Self { client, url, headers, names_owner: table.principal_headers })
     }
@@ -158,13 +153,11 @@ impl Remote {
         user: &User,
     ) -> Result<StreamableHttpClientTransport<reqwest::Client>, BoxError> {
         let mut headers = self.headers.clone();
-        if self.names_owner {
+        match user {
+            _ if !self.names_owner => {}
+            User::Owner(owner) => name_principal(&mut headers, owner),
             // A check is run by whoever runs the process.
-            let local = Principal::local();
-            name_principal(
-                &mut headers,
-                if let User::Owner(owner) = user { owner } else { &local },
-            );
+            _ => name_principal(&mut headers, &Principal::local()),
         }
         let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone()));
         let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())

@@ -20,12 +20,8 @@ pub struct LazyClient {
 impl LazyClient {
     pub fn new(url: &Url, connect_timeout: Duration) -> Self {
         let is_encrypted = url.scheme() == "https";
-        Self {
-            client: OnceCell::new(),
-            connect_timeout,
-            is_encrypted,
-            is_loopback: url.host_str().is_some_and(is_loopback),
-        }
+        let is_loopback = url.host_str().is_some_and(is_loopback);
+        Self { client: OnceCell::new(), connect_timeout, is_encrypted, is_loopback }
     }
 
     pub async fn get(&self) -> Result<&Client, Error> {

@@ -23,7 +23,7 @@ impl Body {
             start = chunk;
         }
         if start.trim_ascii().starts_with(b"{") {
-            return Ok(Events(stream::once(self.text_after(start)).boxed()));
+            return Ok(Events(stream::once(async move { self.text_after(start).await }).boxed()));
         }
         let rest = stream::try_unfold(self, |mut body| async move {
             Ok(body.chunk().await?.map(|chunk| (chunk, body)))

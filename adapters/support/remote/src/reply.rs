@@ -55,12 +55,12 @@ impl Body {
     }
 
     /// All that is left.
-    pub async fn text(self) -> Result<String, Error> {
+    pub async fn text(mut self) -> Result<String, Error> {
         self.text_after(Bytes::new()).await
     }
 
     /// A chunk that has been taken, and all that is left.
-    pub(crate) async fn text_after(mut self, start: Bytes) -> Result<String, Error> {
+    pub async fn text_after(&mut self, start: Bytes) -> Result<String, Error> {
         let mut bytes = Vec::from(start);
         while let Some(chunk) = self.chunk().await? {
             bytes.extend(chunk);

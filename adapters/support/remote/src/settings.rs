@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, env};
 
 use partywall_core::agent::InvalidSetting;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
@@ -32,6 +32,14 @@ pub fn http_url(key: &str, text: &str) -> Result<Url, InvalidSetting> {
     })
 }
 
+/// `url` with these segments added to its path.
+pub fn below(mut url: Url, path: &[&str]) -> Url {
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.pop_if_empty().extend(path);
+    }
+    url
+}
+
 /// The headers of a `headers` table and of a `headers_env` table.
 pub fn headers(
     given: &BTreeMap<String, SecretString>,
@@ -47,6 +55,19 @@ pub fn headers(
         Ok((header, header_value(&format!("{table}.{name}"), value?.expose_secret())?))
     };
     given.chain(from_env).map(header).collect()
+}
+
+/// Adds the bearer token of a `token` or a `token_env`, if there is one.
+pub fn with_token(
+    mut headers: HeaderMap,
+    given: Option<&SecretString>,
+    holder: Option<&str>,
+) -> Result<HeaderMap, InvalidSetting> {
+    if let Some(token) = secret("token", given, holder)? {
+        let bearer = format!("Bearer {}", token.expose_secret());
+        headers.insert(AUTHORIZATION, header_value("token", &bearer)?);
+    }
+    Ok(headers)
 }
 
 pub fn header_value(key: &str, text: &str) -> Result<HeaderValue, InvalidSetting> {

@@ -60,14 +60,13 @@ impl Reader for Blocks {
         let usage = (!self.counts.is_empty()).then(|| Usage::new(input, count("output_tokens")));
         let (mut calls, mut layout, mut is_signed) = (Vec::new(), Vec::new(), false);
         for block in self.blocks.into_iter().map(|(_, block)| Value::from(block)) {
+            let has_signature = some_text(&block["signature"]).is_some();
             if block["type"] == "tool_use" {
                 calls.push(draft(&block));
                 layout.push(json!({"type": "tool_use"}));
             } else if block["type"] == "text" {
                 layout.push(block);
-            } else if block["type"] == "redacted_thinking"
-                || some_text(&block["signature"]).is_some()
-            {
+            } else if block["type"] == "redacted_thinking" || has_signature {
                 is_signed = true;
                 layout.push(block);
             }

@@ -103,7 +103,7 @@ impl Server {
     async fn default_agent(&self, own: Option<Running>) -> anyhow::Result<String> {
         match (self.client.connect().await, own) {
             (Ok(connection), _) => {
-                let path = connection.card().endpoint().path().rsplit_once("/a2a/");
+                let path = connection.card().endpoint.path().rsplit_once("/a2a/");
                 let (_, agent) = path.with_context(|| format!("{} is not partywall", self.url))?;
                 Ok(agent.to_owned())
             }
@@ -128,10 +128,8 @@ impl Server {
                     404 => " (check --agent and --url)",
                     _ => "",
                 };
-                format!(
-                    "{url} answered {status}{advice}: {}",
-                    body["detail"].as_str().unwrap_or(&said)
-                )
+                let detail = body["detail"].as_str().unwrap_or(&said);
+                format!("{url} answered {status}{advice}: {detail}")
             }
             Error::Rpc { code: TASK_NOT_FOUND, .. } => {
                 format!("you have no such task with the agent {agent}")
