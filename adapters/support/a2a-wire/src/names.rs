@@ -130,10 +130,8 @@ impl Dialect {
     }
 
     fn name<T: PartialEq>(self, names: &Names<T>, item: T) -> &'static str {
-        names
-            .iter()
-            .find(|(known, ..)| *known == item)
-            .map_or("", |(_, new, old)| self.pick(new, old))
+        let entry = names.iter().find(|(known, ..)| *known == item);
+        entry.map_or("", |(_, new, old)| self.pick(new, old))
     }
 }
 

@@ -101,9 +101,8 @@ impl Serialize for Json<'_, Part> {
         let old_file = |key: &str, value: &str| {
             let labels = [("mimeType", part.media_type.as_deref()), ("name", part.name.as_deref())];
             let fields = labels.into_iter().chain([(key, Some(value))]);
-            Metadata::from_iter(
-                fields.filter_map(|(key, text)| Some((key.to_owned(), text?.into()))),
-            )
+            let given = fields.filter_map(|(key, text)| Some((key.to_owned(), text?.into())));
+            Metadata::from_iter(given)
         };
         let mut metadata = Cow::Borrowed(&part.metadata);
         let mut object = match (&part.content, dialect) {

@@ -12,7 +12,6 @@ const REST: &str = "acp";
 /// Why a block cannot be taken. The message is safe to show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadBlock {
-    /// Its bytes do not decode.
     #[error("its data is not base64")]
     NotBase64,
     /// An image or a sound claims to be something else.
@@ -80,11 +79,10 @@ pub fn to_block(part: &Part) -> ContentBlock {
                 (None, Some(kind)) => {
                     json!({"type": kind.trim_end_matches('/'), "data": data, "mimeType": media_type})
                 }
-                (None, None) => resource(
-                    "blob",
-                    &data,
-                    &format!("attachment:{}", name.as_deref().unwrap_or("")),
-                ),
+                (None, None) => {
+                    let uri = format!("attachment:{}", name.as_deref().unwrap_or(""));
+                    resource("blob", &data, &uri)
+                }
             }
         }
         (Content::Url(url), _) => {

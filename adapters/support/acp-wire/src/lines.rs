@@ -21,7 +21,6 @@ pub enum Line {
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
-    /// Reads lines of up to `max_bytes`.
     pub fn new(reader: R, max_bytes: usize) -> Self {
         Self { reader: BufReader::new(reader), max_bytes, partial: Line::Whole(Vec::new()) }
     }

@@ -18,24 +18,15 @@ const MAX_NESTING: usize = 64;
 
 /// One JSON-RPC message.
 pub enum Message {
-    /// A request or a notification.
     Call(Call),
-    /// The answer to a request.
-    Response {
-        /// The request's id.
-        id: Id,
-        /// Its result, or its error.
-        outcome: Result<Payload, Error>,
-    },
+    Response { id: Id, outcome: Result<Payload, Error> },
 }
 
 /// A request or a notification.
 pub struct Call {
     /// What the answer must carry. A notification has none.
     pub id: Option<Id>,
-    /// What is asked.
     pub method: String,
-    /// Its parameters.
     pub params: Payload,
 }
 
@@ -153,7 +144,6 @@ fn nesting(json: &str) -> usize {
     deepest
 }
 
-/// An error with this code and one line of explanation.
 pub fn error(code: ErrorCode, message: impl Into<String>) -> Error {
     Error::new(code.into(), message)
 }

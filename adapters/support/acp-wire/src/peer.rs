@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     io,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -52,10 +52,8 @@ pub struct Pending {
 /// Why a message was not sent.
 #[derive(Debug, thiserror::Error)]
 pub enum Unsent {
-    /// The connection has ended.
     #[error("the connection has ended")]
     Gone,
-    /// The peer takes no message of this size.
     #[error("the message is too large")]
     TooLarge,
     /// It holds something that JSON cannot, such as a path that is not UTF-8.
@@ -69,7 +67,6 @@ pub enum RequestError {
     /// It was not sent, or the connection ended before its answer.
     #[error(transparent)]
     Unsent(#[from] Unsent),
-    /// The peer answered with an error.
     #[error("the answer was error {}: {}", i32::from(.0.code), .0)]
     Refused(Error),
     /// The result is not of the form that the protocol gives it.
@@ -89,16 +86,13 @@ impl Peer {
         match Message::parse(bytes)? {
             Message::Call(call) => Ok(Some(call)),
             Message::Response { id, outcome } => {
-                if let Some(asker) = id.as_number().and_then(|id| self.asked().waiting.remove(&id))
-                {
-                    let _ = asker.send(outcome);
-                }
+                let asker = id.as_number().and_then(|id| lock(&self.asked).waiting.remove(&id));
+                _ = asker.map(|asker| asker.send(outcome));
                 Ok(None)
             }
         }
     }
 
-    /// Sends a notification.
     pub async fn notify(&self, method: &str, params: impl Serialize) -> Result<(), Unsent> {
         self.send(message::call(None, method, params)?).await
     }
@@ -112,7 +106,6 @@ impl Peer {
         }
     }
 
-    /// Answers a request with an error.
     pub async fn refuse(&self, id: &Id, error: Error) {
         self.respond(id, Err::<(), _>(error)).await;
     }
@@ -120,7 +113,7 @@ impl Peer {
     /// Sends a request, and returns without waiting for its answer.
     pub async fn ask(&self, method: &str, params: impl Serialize) -> Result<Pending, Unsent> {
         let (asker, answer) = oneshot::channel();
-        let id = self.asked().enter(asker);
+        let id = lock(&self.asked).enter(asker);
         let pending = Pending { id, answer, peer: self.clone() };
         self.send(message::call(Some(id), method, params)?).await?;
         Ok(pending)
@@ -140,7 +133,6 @@ impl Peer {
         self.outbox.closed().await;
     }
 
-    /// Whether the connection has ended.
     pub fn is_gone(&self) -> bool {
         self.outbox.is_closed()
     }
@@ -150,10 +142,6 @@ impl Peer {
             return Err(Unsent::TooLarge);
         }
         self.outbox.send(text).await.map_err(|_| Unsent::Gone)
-    }
-
-    fn asked(&self) -> MutexGuard<'_, Asked> {
-        lock(&self.asked)
     }
 }
 
@@ -184,7 +172,7 @@ impl Pending {
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        self.peer.asked().waiting.remove(&self.id);
+        lock(&self.peer.asked).waiting.remove(&self.id);
     }
 }
 
@@ -239,7 +227,7 @@ mod tests {
         drop(outbox);
         assert!(matches!(pending.answer::<Value>().await, Err(RequestError::Unsent(Unsent::Gone))));
         drop(pending);
-        assert!(peer.asked().waiting.is_empty());
+        assert!(lock(&peer.asked).waiting.is_empty());
     }
 
     #[tokio::test(start_paused = true)]
