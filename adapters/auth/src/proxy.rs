@@ -9,21 +9,16 @@ use crate::{TokenDigest, from_outside};
 
 /// Believes `X-User`, `X-Actor` and `X-Tenant`. The proxy must strip those from what it receives,
 /// and must be the only way in.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct ProxyHeaders {
     secret: Option<TokenDigest>,
 }
 
 impl ProxyHeaders {
-    /// Believes whoever can connect.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Believes only requests that have this secret in `X-Proxy-Secret`.
-    #[must_use]
-    pub fn with_secret(self, secret: TokenDigest) -> Self {
-        Self { secret: Some(secret) }
+    /// Believes only requests that have this secret in `X-Proxy-Secret`, or with none, whoever can
+    /// connect.
+    pub fn new(secret: Option<TokenDigest>) -> Self {
+        Self { secret }
     }
 }
 

@@ -111,8 +111,8 @@ impl Authenticator for Jwt {
             // A file gives its key no id, so whichever the token names, that key is meant.
             Source::Fixed(keys) => token.verify(keys, None)?,
             Source::Fetched(keyring) => {
-                let keys = keyring.holding(token.key_id()).await?;
-                token.verify(&keys, token.key_id())?
+                let key_id = token.key_id.as_deref();
+                token.verify(&*keyring.holding(key_id).await?, key_id)?
             }
         };
         let now = SystemTime::UNIX_EPOCH.elapsed().map_err(|_| AuthError::Unavailable)?;

@@ -14,7 +14,7 @@ const MALFORMED: AuthError = AuthError::Invalid("the token is not a JWT");
 /// A token whose claims cannot be read until its signature is checked.
 pub(super) struct Token<'a> {
     algorithm: Algorithm,
-    key_id: Option<String>,
+    pub(super) key_id: Option<String>,
     signed: &'a str,
     payload: &'a str,
     signature: Vec<u8>,
@@ -39,10 +39,6 @@ impl<'a> Token<'a> {
         let key_id = serde_json::from_value(header.remove("kid").unwrap_or_default());
         let key_id = key_id.map_err(|_| MALFORMED)?;
         Ok(Self { algorithm, key_id, signed, payload, signature: bytes(signature)? })
-    }
-
-    pub(super) fn key_id(&self) -> Option<&str> {
-        self.key_id.as_deref()
     }
 
     /// The claims, if the key of this id signed them.

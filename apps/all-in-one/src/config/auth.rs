@@ -97,9 +97,7 @@ impl Auth {
         let gate = match &self.policy {
             Policy::Tokens { tokens, .. } => Gate::new(tokens.clone()),
             Policy::Jwt { jwt, .. } => Gate::new(jwt.clone()),
-            Policy::Header { secret } => Gate::new(
-                secret.iter().copied().fold(ProxyHeaders::new(), ProxyHeaders::with_secret),
-            ),
+            Policy::Header { secret } => Gate::new(ProxyHeaders::new(*secret)),
             Policy::None => Gate::new(Principal::local()),
         };
         gate.allow_actors(self.allowed_actors.iter().cloned())
