@@ -24,8 +24,6 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use crate::config::Config;
-
 const FIRST_REQUEST: Duration = Duration::from_secs(10);
 /// Longer than the 60 s for which common proxies keep an idle connection, so that they close first.
 const LATER_REQUESTS: Duration = Duration::from_secs(75);
@@ -41,11 +39,6 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
-}
-
-pub(crate) fn limiter(config: &Config) -> SocketLimiter {
-    SocketLimiter::new(config.limits.anonymous_connections())
-        .send_timeout(config.server.send_timeout())
 }
 
 /// Serves until `closing` is raised.
@@ -68,11 +61,8 @@ pub(crate) async fn serve(
                 let _ = stream.set_nodelay(true);
                 let limited = limiter.receive(stream);
                 let handle = limited.handle().clone();
-                connections.spawn(handle.scope(serve_http(
-                    limited,
-                    router.clone(),
-                    closing.clone(),
-                )));
+                let serving = serve_http(limited, router.clone(), closing.clone());
+                connections.spawn(handle.scope(serving));
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");

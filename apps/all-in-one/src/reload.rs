@@ -47,11 +47,7 @@ impl Reloader {
     }
 
     /// Follows the file for as long as the process lives.
-    pub(crate) fn start(self, registration: Weak<Registration>) {
-        thread::spawn(move || self.run(&registration));
-    }
-
-    fn run(mut self, registration: &Weak<Registration>) {
+    pub(crate) fn run(mut self, registration: &Weak<Registration>) {
         let (mut last_seen, mut last_tried) = (None, self.is_awaited.then_some(None));
         loop {
             let digest = fingerprint(&self.file);

@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub(crate) fn start_sessions(config: &Config, store: &Store, pusher: Arc<Pusher>) -> Sessions {
-    let mut sessions = Sessions::builder(store.sessions()).settings(config.sessions.clone());
+    let mut sessions = Sessions::builder(store.sessions.clone()).settings(config.sessions.clone());
     for configured in &config.agents {
         sessions = sessions.agent(configured.profile.clone(), configured.agent.clone());
     }
@@ -20,10 +20,7 @@ pub(crate) fn start_sessions(config: &Config, store: &Store, pusher: Arc<Pusher>
 }
 
 pub(crate) fn start_hub(config: &Config, settings: &hub::Settings, store: &Store) -> Hub {
-    let mut hub = match store {
-        Store::Memory(store) => Hub::builder(store.clone()),
-        Store::Sql(store) => Hub::builder(store.clone()),
-    };
+    let mut hub = Hub::builder(store.hub.clone());
     if let Some(seconds) = settings.invite_timeout_s {
         hub = hub.invite_timeout(Duration::from_secs(seconds.get()));
     }

@@ -13,11 +13,6 @@ use crate::{
     setting::{Node, SettingError},
 };
 
-pub(crate) struct Settings {
-    pub(crate) location: Location,
-    pub(crate) lease_ttl: Option<Duration>,
-}
-
 pub(crate) enum Location {
     Memory,
     Sqlite(PathBuf),
@@ -30,23 +25,18 @@ struct Section {
     lease_ttl_s: Option<NonZeroU64>,
 }
 
-impl Settings {
-    pub(crate) fn read(node: &Node) -> Result<Self, SettingError> {
-        let Section { url, lease_ttl_s } = node.read()?;
-        let lease_ttl = lease_ttl_s.map(|seconds| Duration::from_secs(seconds.get()));
-        Ok(Self {
-            location: Location::read(&node.at("url"), url.as_deref().map(str::trim))?,
-            lease_ttl,
-        })
-    }
+/// Where the store is, and how long its leases last if that is set.
+pub(crate) fn read(node: &Node) -> Result<(Location, Option<Duration>), SettingError> {
+    let Section { url, lease_ttl_s } = node.read()?;
+    let location = Location::read(&node.at("url"), url.as_deref().map(str::trim))?;
+    Ok((location, lease_ttl_s.map(|seconds| Duration::from_secs(seconds.get()))))
 }
 
 impl Location {
     fn read(node: &Node, url: Option<&str>) -> Result<Self, SettingError> {
         let Some(url) = url else {
-            return Ok(Self::Sqlite(
-                data_folder().map_err(|e| node.error(e))?.join("partywall.db"),
-            ));
+            let folder = data_folder().map_err(|error| node.error(error))?;
+            return Ok(Self::Sqlite(folder.join("partywall.db")));
         };
         match url.split_once("://") {
             None if url == "memory" => Ok(Self::Memory),
@@ -64,11 +54,12 @@ impl Location {
     /// Returns at once: a database is reached and migrated in the background.
     pub(crate) fn open(&self) -> anyhow::Result<Store> {
         let store = match self {
-            Self::Memory => return Ok(Store::Memory(Arc::default())),
+            Self::Memory => return Ok(Store::new(Arc::new(MemoryStore::new()), None)),
             Self::Sqlite(path) => partywall_store_sqlite::open(path).map_err(anyhow::Error::from),
             Self::Postgres(url) => partywall_store_postgres::connect(url).map_err(Into::into),
         };
-        Ok(Store::Sql(Arc::new(store.with_context(|| format!("store.url: cannot open {self}"))?)))
+        let store = Arc::new(store.with_context(|| format!("store.url: cannot open {self}"))?);
+        Ok(Store::new(store.clone(), Some(store)))
     }
 }
 
@@ -83,33 +74,22 @@ impl fmt::Display for Location {
     }
 }
 
-#[derive(Clone)]
-pub(crate) enum Store {
-    Memory(Arc<MemoryStore>),
-    Sql(Arc<SqlStore>),
+/// One store, under each of its ports.
+pub(crate) struct Store {
+    pub(crate) sessions: Arc<dyn SessionStore>,
+    pub(crate) hub: Arc<dyn HubStore>,
+    sql: Option<Arc<SqlStore>>,
 }
 
 impl Store {
-    pub(crate) fn sessions(&self) -> Arc<dyn SessionStore> {
-        match self {
-            Self::Memory(store) => store.clone(),
-            Self::Sql(store) => store.clone(),
-        }
-    }
-
-    pub(crate) fn hub(&self) -> Arc<dyn HubStore> {
-        match self {
-            Self::Memory(store) => store.clone(),
-            Self::Sql(store) => store.clone(),
-        }
+    fn new(store: Arc<impl SessionStore + HubStore>, sql: Option<Arc<SqlStore>>) -> Self {
+        Self { sessions: store.clone(), hub: store, sql }
     }
 
     /// Waits until the store is migrated.
     pub(crate) async fn migrated(&self) -> Result<(), NewerSchema> {
-        match self {
-            Self::Memory(_) => Ok(()),
-            Self::Sql(store) => store.migrated().await,
-        }
+        let Some(store) = &self.sql else { return Ok(()) };
+        store.migrated().await
     }
 
     /// Returns only if the store turns out to belong to a later release.

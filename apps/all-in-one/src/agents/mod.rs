@@ -57,7 +57,7 @@ struct Common {
 }
 
 #[derive(Deserialize)]
-struct NoSettings {}
+pub(crate) struct NoSettings {}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]

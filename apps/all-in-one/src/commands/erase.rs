@@ -46,8 +46,8 @@ impl Erase {
         let person = Principal::new(self.subject).with_tenant(self.tenant);
         let store = open(&config.store).await?;
         let unfinished = "the erasure is not complete: run it again";
-        store.sessions().erase(&person).await.context(unfinished)?;
-        store.hub().erase_from_hub(&person).await.context(unfinished)?;
+        store.sessions.erase(&person).await.context(unfinished)?;
+        store.hub.erase_from_hub(&person).await.context(unfinished)?;
         let searched = config.host.erase(&person).await.context(unfinished)?;
         audit::record(Some(&person), "erase", "everything", "erased");
         let (subject, tenant) = (person.subject(), person.tenant());

@@ -24,13 +24,12 @@ use std::{
 pub(crate) use auth::{Auth, Policy};
 use partywall_child::Host;
 use partywall_core::sessions::Settings;
-use serde::Deserialize;
 pub(crate) use server::{DEFAULT_LISTEN, LogFormat, Server, TraceScope, is_plain_http};
 use sessions::Limits;
 pub(crate) use sessions::retention;
 
 use crate::{
-    agents::{self, HubIdentity},
+    agents::{self, HubIdentity, NoSettings},
     files,
     first_user::FirstUser,
     setting::{self, Flag, Node, SettingError, Sources},
@@ -71,14 +70,11 @@ impl Config {
 
     fn read(sources: &Sources, for_editor: bool) -> anyhow::Result<Self> {
         Node::with_root(sources, |root| {
-            #[derive(Deserialize)]
-            struct OnlySections {}
-            root.without(SECTIONS).read::<OnlySections>()?;
+            root.without(SECTIONS).read::<NoSettings>()?;
 
             let server = Server::read(&root.at("server"))?;
             let auth = Auth::read(&root.at("auth"))?;
-            let store::Settings { location: store, lease_ttl } =
-                store::Settings::read(&root.at("store"))?;
+            let (store, lease_ttl) = store::read(&root.at("store"))?;
             let limits = root.at("limits").read()?;
             let a2a: a2a::Settings = root.at("a2a").read()?;
             let acp: acp::Settings = root.at("acp").read()?;

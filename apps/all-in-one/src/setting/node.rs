@@ -46,10 +46,8 @@ impl<'a> Node<'a> {
     /// The items of a list in the file.
     pub(crate) fn items(&self) -> Vec<Self> {
         let items = self.in_file.and_then(|list| list.get_ref().as_array()).into_iter().flatten();
-        items
-            .enumerate()
-            .map(|(n, item)| self.child(format!("{}[{n}]", self.path), Some(item)))
-            .collect()
+        let node = |(n, item)| self.child(format!("{}[{n}]", self.path), Some(item));
+        items.enumerate().map(node).collect()
     }
 
     /// The keys of a table in the file.
@@ -129,13 +127,10 @@ impl<'a> Node<'a> {
             (Some((name, value)), _) => format!("{name}={} ({path})", self.shown(value)),
             (None, Some(value)) => {
                 let place = self.sources.place(value.span().start);
-                match value.get_ref() {
-                    DeValue::Table(_) => format!("{place}: {path}"),
-                    _ => format!(
-                        "{place}: {path} = {}",
-                        self.shown(self.sources.quote(value.span()))
-                    ),
+                if value.get_ref().is_table() {
+                    return format!("{place}: {path}");
                 }
+                format!("{place}: {path} = {}", self.shown(self.sources.quote(value.span())))
             }
             (None, None) => path.clone(),
         })

@@ -42,10 +42,8 @@ impl Sources {
             }
             bytes => {
                 let text = bytes.map_err(Into::into).and_then(|bytes| files::decode(&bytes));
-                Self::of_file(
-                    &path,
-                    &text.with_context(|| format!("cannot read {}", path.display()))?,
-                )
+                let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+                Self::of_file(&path, &text)
             }
         };
         Ok(Self { flags, ..in_file }.with_environment())
@@ -99,10 +97,8 @@ impl Sources {
     /// `file:line` of a place in the file.
     pub(super) fn place(&self, offset: usize) -> String {
         let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-        format!(
-            "{}:{line}",
-            self.file.as_deref().unwrap_or(files::DEFAULT_CONFIG.as_ref()).display()
-        )
+        let file = self.file.as_deref().unwrap_or(files::DEFAULT_CONFIG.as_ref());
+        format!("{}:{line}", file.display())
     }
 
     pub(super) fn quote(&self, span: Range<usize>) -> &str {

@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::labels::door;
+use super::door;
 use crate::listener;
 
 /// In seconds, from a store's read to a long turn.

@@ -11,12 +11,10 @@ pub(super) fn with_entry(text: &str, entry: InlineTable) -> Option<String> {
     let mut document: DocumentMut = text.parse().ok()?;
     let Some(list) = tokens(&mut document).and_then(Item::as_array_mut) else {
         // At the very end, where no setting that is commented out can come to fall under it.
-        let gap = if text.is_empty() {
-            ""
-        } else if text.ends_with('\n') {
-            "\n"
-        } else {
-            "\n\n"
+        let gap = match text.chars().last() {
+            None => "",
+            Some('\n') => "\n",
+            Some(_) => "\n\n",
         };
         return Some(format!("{text}{gap}[[auth.tokens]]\n{}", entry.into_table()));
     };

@@ -39,10 +39,8 @@ impl Approval {
             Value::Null => one_line(&self.tool),
             arguments => one_line(&format!("{} {arguments}", self.tool)),
         };
-        self.preview
-            .iter()
-            .flat_map(|preview| preview.lines())
-            .fold(call, |all, line| all + "\n  | " + line)
+        let lines = self.preview.iter().flat_map(|preview| preview.lines());
+        lines.fold(call, |all, line| all + "\n  | " + line)
     }
 }
 

@@ -153,13 +153,8 @@ fn row(mut fields: Fields) -> anyhow::Result<[String; 5]> {
         Some((end, _)) => format!("{}…", &said.trim()[..end]),
         None => said.trim().to_owned(),
     };
-    Ok([
-        task.address.task_id,
-        task.status.stage.as_str().into(),
-        time,
-        actor.unwrap_or("-".into()),
-        said,
-    ])
+    let state = task.status.stage.as_str().into();
+    Ok([task.address.task_id, state, time, actor.unwrap_or("-".into()), said])
 }
 
 fn stage() -> impl TypedValueParser<Value = Stage> {

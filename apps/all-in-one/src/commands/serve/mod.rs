@@ -3,11 +3,12 @@
 mod agent_flags;
 mod greeting;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, thread, time::Duration};
 
 use anyhow::Context;
 use clap::Args;
 use partywall_core::Signal;
+use partywall_http::SocketLimiter;
 
 use self::{agent_flags::AgentFlags, greeting::greet};
 use super::{
@@ -78,7 +79,8 @@ impl Serve {
         tracing::info!(address = %bound, store = %config.store, "listening");
         greet(&config, &public_url, first_user.as_ref());
         let closing = Signal::new();
-        let limiter = listener::limiter(&config);
+        let limiter = SocketLimiter::new(config.limits.anonymous_connections())
+            .send_timeout(config.server.send_timeout());
         let serving = tokio::spawn(listener::serve(socket, routes, limiter, closing.clone()));
         tokio::select! {
             () = stop => {}
@@ -106,7 +108,8 @@ fn follow_and_register(
     let unregistered = |cause: &_| tracing::debug!(%cause, "other commands will need --url");
     let registration = registration.inspect_err(unregistered).ok().map(Arc::new);
     if let Some(reloader) = reloader {
-        reloader.start(registration.as_ref().map(Arc::downgrade).unwrap_or_default());
+        let registration = registration.as_ref().map(Arc::downgrade).unwrap_or_default();
+        thread::spawn(move || reloader.run(&registration));
     }
     registration
 }
