@@ -58,6 +58,7 @@ async fn an_owner_has_one_until_it_dies() {
 async fn at_the_cap_the_longest_idle_makes_room_and_a_busy_one_does_not() {
     let pool = pool(2, PATIENCE);
     let (alices, bobs) = (used(&pool, "alice").await, used(&pool, "bob").await);
+    sleep(Duration::from_millis(1)).await;
     used(&pool, "alice").await;
     let _carols = lease(&pool, "carol").await.unwrap();
     assert!(alices.is_alive() && !bobs.is_alive());
