@@ -4,7 +4,7 @@
 //! again as JSON, with a fresh limit on nesting. Input could so nest without bound, or be stored in
 //! a form that cannot be read back.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
@@ -33,6 +33,28 @@ pub fn screen(json: &[u8]) -> Result<(), Unfit> {
         Some(Err(_)) => Err(Unfit::Malformed),
         _ => Ok(()),
     }
+}
+
+/// Puts U+FFFD in place of each escaped half of a surrogate pair that stands alone. JavaScript
+/// writes them when it cuts a string, and serde_json would refuse the whole text.
+pub fn mend(json: &[u8]) -> Cow<'_, [u8]> {
+    let unit = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
+    while let Some(ahead) =
+        json.get(at..).and_then(|rest| rest.iter().position(|byte| *byte == b'\\'))
+    {
+        at += ahead;
+        match (unit(at), unit(at + 6)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => at += 6,
+            (Some(0xd800..=0xdfff), _) => mended.to_mut()[at + 2..at + 6].copy_from_slice(b"fffd"),
+            _ => {}
+        }
+        at += 2;
+    }
+    mended
 }
 
 /// A key that could not be refused where it came from, marked so that it can be read back.
@@ -109,5 +131,16 @@ mod tests {
         assert_eq!(screen(as_a_value), Ok(()));
         let behind_a_flaw = br#"{"skipped": 1e999, "a": {"$serde_json::private::RawValue": "1"}}"#;
         assert_eq!(screen(behind_a_flaw), Err(Unfit::Malformed));
+    }
+
+    #[test]
+    fn only_half_a_surrogate_pair_is_replaced() {
+        for (json, text) in [
+            (r#""a\ud83c""#, "a\u{fffd}"),
+            (r#""\uDF89\ud83c\ud83c\udf89""#, "\u{fffd}\u{fffd}\u{1f389}"),
+            (r#""\\ud83c \u00e9""#, "\\ud83c \u{e9}"),
+        ] {
+            assert_eq!(serde_json::from_slice::<String>(&mend(json.as_bytes())).unwrap(), text);
+        }
     }
 }

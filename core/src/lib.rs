@@ -39,6 +39,7 @@ pub mod access;
 pub mod address;
 pub mod agent;
 pub mod ambient;
+mod artifacts;
 pub mod audit;
 pub mod content;
 pub mod conversation;

@@ -121,6 +121,9 @@ impl From<Artifact> for ArtifactChunk {
 pub struct Usage {
     /// Tokens read.
     pub input_tokens: u64,
+    /// Those of them that came from the provider's cache.
+    #[serde(default)]
+    pub cached_input_tokens: u64,
     /// Tokens written.
     pub output_tokens: u64,
 }
@@ -128,7 +131,23 @@ pub struct Usage {
 impl Usage {
     /// This many tokens read and written.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens }
+        Self { input_tokens, cached_input_tokens: 0, output_tokens }
+    }
+
+    /// With this many of the tokens read having come from a cache.
+    #[must_use]
+    pub fn cached(self, cached_input_tokens: u64) -> Self {
+        Self { cached_input_tokens, ..self }
+    }
+
+    /// The two together.
+    #[must_use]
+    pub fn plus(self, more: Self) -> Self {
+        Self::new(
+            self.input_tokens.saturating_add(more.input_tokens),
+            self.output_tokens.saturating_add(more.output_tokens),
+        )
+        .cached(self.cached_input_tokens.saturating_add(more.cached_input_tokens))
     }
 }
 

@@ -142,6 +142,8 @@ impl Coder {
                 return stop(id, "max_tokens").and_then(|()| say(session, "afterthought"));
             }
             ("work", _) => work(session).map(|()| json!("done"))?,
+            ("mute", _) => return stop(id, "end_turn"),
+            ("flood", _) => json!("x".repeat(33 << 20)),
             ("choke", _) => return refuse(id, -32603),
             ("crash", _) => process::exit(3),
             (command @ ("hang" | "deaf" | "ask" | "peek"), count) => {

@@ -31,7 +31,7 @@ class Issuer:
         return self.process.stdout.readline().strip()
 
     def auth(self, **settings):
-        jwt = {"issuer": self.url, "audience": "partywall"} | settings
+        jwt = {"issuer": self.url, "audience": "partywall", "direct_clients": ["*"]} | settings
         return {"policy": "jwt", "tokens": [], "jwt": jwt}
 
 
@@ -148,7 +148,11 @@ def test_a_token_that_is_too_long_or_has_an_extension_is_refused(serve, issuer):
 
 
 def test_an_issuer_under_another_name_is_explained_in_the_log(serve, issuer):
-    server = serve(auth=issuer.auth() | {"jwt": {"issuer": f"{issuer.url}/", "audience": "a"}})
+    server = serve(auth=issuer.auth(issuer=f"{issuer.url}/"))
     assert tasks(server, issuer.token()).status_code == 503
     assert "calls itself" in server.log.read_text()
-    assert "direct_clients is empty" in server.log.read_text()
+
+
+def test_the_server_does_not_start_until_told_which_clients_are_peoples(serve, issuer):
+    with pytest.raises(RuntimeError, match="direct_clients"):
+        serve(auth=issuer.auth(direct_clients=[]))

@@ -16,7 +16,7 @@ const LAYERS: [(&str, bool, &str); 6] = [
         true,
         "BoxError Incident Signal address ambient incident json lock metrics scrub signal",
     ),
-    ("values", false, "audit content conversation hub output principal task"),
+    ("values", false, "artifacts audit content conversation hub output principal task"),
     ("access", true, "access"),
     ("rules", false, "hub::rules rules"),
     ("ports", true, "agent hub::store store"),

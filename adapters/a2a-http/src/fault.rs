@@ -44,10 +44,10 @@ impl Code {
             Self::InvalidParams => (-32602, 400, "INVALID_ARGUMENT", None),
             Self::Internal      => (-32603, 500, "INTERNAL", None),
             Self::TaskNotFound  => (-32001, 404, "NOT_FOUND", Some("TASK_NOT_FOUND")),
-            Self::NotCancelable => (-32002, 409, "FAILED_PRECONDITION", Some("TASK_NOT_CANCELABLE")),
+            Self::NotCancelable => (-32002, 400, "FAILED_PRECONDITION", Some("TASK_NOT_CANCELABLE")),
             Self::NoPush        => (-32003, 400, "FAILED_PRECONDITION", Some("PUSH_NOTIFICATION_NOT_SUPPORTED")),
             Self::Unsupported   => (-32004, 400, "FAILED_PRECONDITION", Some("UNSUPPORTED_OPERATION")),
-            Self::ContentType   => (-32005, 415, "INVALID_ARGUMENT", Some("CONTENT_TYPE_NOT_SUPPORTED")),
+            Self::ContentType   => (-32005, 400, "INVALID_ARGUMENT", Some("CONTENT_TYPE_NOT_SUPPORTED")),
             Self::Version       => (-32009, 400, "FAILED_PRECONDITION", Some("VERSION_NOT_SUPPORTED")),
         }
     }

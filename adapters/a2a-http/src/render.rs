@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use partywall_a2a_wire::{Dialect, Json, Object, Outgoing, Role};
+use partywall_a2a_wire::{Dialect, Json, Object, Outgoing, Role, reply::STOP_REASON};
 use partywall_core::{
-    agent::{ArtifactChunk, Output, ToolCall},
+    agent::{ArtifactChunk, Output, ToolCall, Usage},
     content::{Artifact, Content, Message, Part},
     store::TaskPage,
     task::{Approval, Event, Failure, Position, Stage, State, Status, Task, TaskView},
@@ -183,7 +183,12 @@ impl<'a> About<'a> {
 
     /// Its id is derived, so that every replica gives the same one.
     fn agent_message(&self, status: &Status, parts: Vec<Part>) -> Message {
-        Message::new(format!("{}-{}", self.task_id, status.at.as_micros()), parts)
+        let mut message =
+            Message::new(format!("{}-{}", self.task_id, status.at.as_micros()), parts);
+        message.metadata.extend(
+            status.state.shortfall().map(|(reason, _)| (STOP_REASON.into(), reason.into())),
+        );
+        message
     }
 
     fn addressed<'m>(&'m self, role: Role, message: &'m Message) -> Outgoing<'m> {
@@ -270,13 +275,17 @@ fn history<'a>(view: &'a TaskView, about: &About) -> Vec<(Role, Cow<'a, Message>
 /// Who acted for the person, and what the model's work cost.
 fn metadata(view: &TaskView) -> Option<serde_json::Map<String, Value>> {
     let usage = view.log.iter().filter_map(|event| match event {
-        Event::Output(Output::Usage(usage)) => Some((usage.input_tokens, usage.output_tokens)),
+        Event::Output(Output::Usage(usage)) => Some(*usage),
         _ => None,
     });
-    let usage =
-        usage.reduce(|sum, next| (sum.0.saturating_add(next.0), sum.1.saturating_add(next.1)));
-    let usage = usage
-        .map(|(read, written)| ("usage", json!({ "inputTokens": read, "outputTokens": written })));
+    let usage = usage.reduce(Usage::plus).map(|usage| {
+        let mut counts =
+            json!({ "inputTokens": usage.input_tokens, "outputTokens": usage.output_tokens });
+        if usage.cached_input_tokens > 0 {
+            counts["cachedInputTokens"] = usage.cached_input_tokens.into();
+        }
+        ("usage", counts)
+    });
     let actor = view.task.owner.actor().map(|actor| ("actor", json!(actor)));
     let mut fields =
         actor.into_iter().chain(usage).map(|(key, value)| (key.to_owned(), value)).peekable();
@@ -288,7 +297,7 @@ fn status_parts(state: &State) -> Vec<Part> {
         State::Asking(parts) | State::Rejected(parts) => parts.clone(),
         State::Failed(failure) => vec![Part::text(&failure.text), error_part(failure)],
         State::AwaitingApproval(approval) => approval_parts(approval),
-        _ => Vec::new(),
+        _ => Vec::from_iter(state.shortfall().map(|(_, line)| Part::text(line))),
     }
 }
 

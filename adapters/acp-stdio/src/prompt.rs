@@ -100,7 +100,7 @@ impl Prompt {
         self.next_event().await
     }
 
-    /// Anything but an option that was offered, from a credential that still holds, rejects.
+    /// Anything but an option that was offered rejects.
     async fn settle(
         &self,
         approval: &Approval,
@@ -120,9 +120,8 @@ impl Prompt {
         let mut decision = Decision::new(approval.id, chosen.is_some_and(|c| c.approves));
         decision.choice = chosen.filter(|c| approval.choices.contains(c)).map(|c| c.id.clone());
         match caller.decide(self.task, decision).await {
-            Err(sessions::Error::Lapsed) => {
-                caller.decide(self.task, Decision::new(approval.id, false)).await
-            }
+            // She said yes, so it must not be taken for a no.
+            Err(sessions::Error::Lapsed) => caller.cancel(self.task).await.map(drop),
             outcome => outcome,
         }
     }

@@ -12,10 +12,10 @@ use partywall_acp_wire::{
     work::{show_call, show_choice, show_context_use, show_plan},
 };
 use partywall_core::{
-    agent::{Controls, Output, ToolCall},
+    agent::{Controls, Output, SeenArtifacts, ToolCall},
     content::{Content, Part},
     conversation::Exchange,
-    task::{Choice, State},
+    task::{Choice, State, StopReason},
 };
 use serde_json::json;
 
@@ -32,6 +32,7 @@ pub(crate) struct Updates {
     session: SessionId,
     /// The tool calls that the client knows of, and is sent updates for.
     announced: HashSet<String>,
+    artifacts: SeenArtifacts,
     has_replied: bool,
 }
 
@@ -46,7 +47,13 @@ enum Voice {
 impl Updates {
     pub(crate) fn new(peer: Peer, session_id: &str) -> Self {
         let session = SessionId::new(session_id);
-        Self { peer, session, announced: HashSet::new(), has_replied: false }
+        Self {
+            peer,
+            session,
+            announced: HashSet::new(),
+            artifacts: SeenArtifacts::default(),
+            has_replied: false,
+        }
     }
 
     pub(crate) fn peer(&self) -> &Peer {
@@ -80,7 +87,13 @@ impl Updates {
             }
             Output::Controls(controls) => self.tell_controls(controls).await,
             Output::Artifact(chunk) => {
-                for part in &chunk.artifact.parts {
+                let Some((news, is_revision)) = self.artifacts.unseen((**chunk).clone()) else {
+                    return;
+                };
+                if is_revision {
+                    self.say(Voice::Agent, "\n\n[Revised:]\n\n").await;
+                }
+                for part in &news.artifact.parts {
                     self.show(Voice::Agent, part).await;
                 }
             }
@@ -107,8 +120,14 @@ impl Updates {
         }
     }
 
-    /// Says the question that a turn ended with, or why it was turned down.
+    /// Says the question that a turn ended with, why it was turned down, or that it was empty.
     pub(crate) async fn tell_ending(&mut self, state: &State) {
+        // ACP has no stop reason for this, and a thought is no part of the answer.
+        if let Some((_, line)) =
+            state.shortfall().filter(|_| *state == State::Completed(StopReason::Empty))
+        {
+            self.say(Voice::Thought, line).await;
+        }
         let (State::Asking(parts) | State::Rejected(parts)) = state else { return };
         for part in parts {
             if self.has_replied {

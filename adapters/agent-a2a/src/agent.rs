@@ -5,9 +5,10 @@ use std::time::Duration;
 use partywall_a2a_wire::origin;
 use partywall_core::{
     BoxError,
-    agent::{Agent, Ending, InvalidSetting, Origin, Skill, Turn},
+    agent::{Agent, Ending, InvalidSetting, Origin, SessionContext, Skill, Turn},
     async_trait,
     content::Message,
+    task::TaskId,
 };
 use tokio::time::timeout;
 use uuid::Uuid;
@@ -89,7 +90,7 @@ impl Agent for A2aAgent {
         let memo = Memo::of(&turn).await?;
 
         let mut relay = Relay::new(&turn, &connection, &memo.context);
-        let outcome = relay.run(&message, memo.asker(&turn)).await;
+        let outcome = relay.run(&message, memo.asker(turn.task())).await;
         match (&outcome, relay.task) {
             (Ok(Ending::NeedsInput(_)), Some(asker)) => memo.note_asker(&turn, asker).await?,
             (Err(_), Some(abandoned)) => cancel(&connection, &abandoned.task_id).await,
@@ -97,6 +98,19 @@ impl Agent for A2aAgent {
             _ => {}
         }
         outcome
+    }
+
+    async fn withdraw(&self, session: SessionContext<'_>, task: TaskId) {
+        let Some(asker) = Memo::stored(session).and_then(|memo| memo.asker(task)) else { return };
+        let Ok(Ok(mut connection)) = timeout(CANCEL_PATIENCE, self.client.connect()).await else {
+            return tracing::warn!(
+                "the remote task could not be cancelled, since its agent is away"
+            );
+        };
+        if self.principal_headers {
+            connection.name_principal(session.owner);
+        }
+        cancel(&connection, &asker.task_id).await;
     }
 
     fn cancel_grace(&self) -> Duration {

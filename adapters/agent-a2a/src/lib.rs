@@ -12,11 +12,12 @@
 //! ```
 
 mod agent;
-mod artifacts;
+mod answer;
 #[doc(hidden)]
 pub mod client;
 mod memo;
 mod relay;
+mod remote_ids;
 mod settings;
 
 pub use agent::A2aAgent;

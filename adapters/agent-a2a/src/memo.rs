@@ -3,7 +3,11 @@
 use std::collections::VecDeque;
 
 use partywall_a2a_wire::reply::Address;
-use partywall_core::{agent::Turn, store::StoreError, task::TaskId};
+use partywall_core::{
+    agent::{SessionContext, Turn},
+    store::StoreError,
+    task::TaskId,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
@@ -29,16 +33,20 @@ struct Question {
 impl Memo {
     /// The session's memo. A new one is stored before the remote agent hears of its context.
     pub(crate) async fn of(turn: &Turn) -> Result<Self, StoreError> {
-        if let Some(memo) = turn.memo().and_then(|memo| Self::deserialize(memo).ok()) {
+        if let Some(memo) = Self::stored(turn.context()) {
             return Ok(memo);
         }
         let memo = Self { context: Uuid::new_v4().to_string(), questions: VecDeque::new() };
         turn.remember(json!(memo)).await.map(|()| memo)
     }
 
-    /// The remote task whose question this turn answers.
-    pub(crate) fn asker(&self, turn: &Turn) -> Option<Address> {
-        let question = self.questions.iter().find(|question| question.task == turn.task());
+    pub(crate) fn stored(session: SessionContext) -> Option<Self> {
+        Self::deserialize(session.memo?).ok()
+    }
+
+    /// The remote task whose question a task of ours has put.
+    pub(crate) fn asker(&self, task: TaskId) -> Option<Address> {
+        let question = self.questions.iter().find(|question| question.task == task);
         question.map(|Question { remote_task, remote_context, .. }| Address {
             task_id: remote_task.clone(),
             context_id: remote_context.clone(),

@@ -8,15 +8,16 @@ use partywall_a2a_wire::{
 };
 use partywall_core::{
     BoxError,
-    agent::{ArtifactChunk, Ending, Output, Turn},
+    agent::{ArtifactChunk, Ending, Output, SeenArtifacts, Turn},
     content::{Artifact, Message, Part},
-    task::Stage,
+    task::{Stage, StopReason},
 };
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    artifacts::{Passed, hide_id},
+    answer,
     client::{Connection, Error},
+    remote_ids::hide_id,
 };
 
 const FIRST_POLL: Duration = Duration::from_millis(25);
@@ -36,7 +37,7 @@ pub(crate) struct Relay<'a> {
     pub(crate) task: Option<Address>,
     /// The status that this turn answers, and until when it may still be shown.
     answered: Option<(Status, Instant)>,
-    passed: Passed,
+    passed: SeenArtifacts,
     has_made_artifacts: bool,
     /// What the agent last said while working. Some say their answer only there.
     remark: Option<Message>,
@@ -67,7 +68,13 @@ impl<'a> Relay<'a> {
             Some(asker) => (asker.context_id.as_deref(), Some(&*asker.task_id)),
             None => (Some(self.context), None),
         };
-        let sending = self.connection.send(message, context_id, task_id);
+        let question = self.answered.as_ref().and_then(|(status, _)| status.message.as_ref());
+        let mut message = message.clone();
+        if let Some(parts) = question.and_then(|question| answer::fitted(&message, &question.parts))
+        {
+            message.parts = parts;
+        }
+        let sending = self.connection.send(&message, context_id, task_id);
         let mut events = self.unless_stopped(sending).await??;
         loop {
             let event = match self.unless_stopped(events.next()).await? {
@@ -142,7 +149,7 @@ impl<'a> Relay<'a> {
                 let chunk = self.passed.update(chunk);
                 self.pass(chunk).map(ControlFlow::Continue)
             }
-            Event::Message(message) => self.complete(Some(message)),
+            Event::Message(message) => self.complete(Some(message), StopReason::Finished),
         }
     }
 
@@ -164,13 +171,16 @@ impl<'a> Relay<'a> {
         self.take_status(status)
     }
 
-    fn take_status(&mut self, Status { stage, message, .. }: Status) -> Step {
+    fn take_status(&mut self, status: Status) -> Step {
+        let (reason, Status { stage, message, .. }) = (status.stop_reason(), status);
         self.answered = None;
         let ending = match stage {
             Stage::InputRequired => {
-                return Ok(ControlFlow::Break(Ending::NeedsInput(self.parts_of(message))));
+                let mut question = self.parts_of(message);
+                question.extend(answer::hint(&question));
+                return Ok(ControlFlow::Break(Ending::NeedsInput(question)));
             }
-            Stage::Completed => self.complete(message),
+            Stage::Completed => self.complete(message, reason),
             Stage::Rejected => Ok(ControlFlow::Break(Ending::Rejected(self.parts_of(message)))),
             Stage::Canceled => Ok(ControlFlow::Break(Ending::Canceled)),
             Stage::Failed => {
@@ -194,20 +204,29 @@ impl<'a> Relay<'a> {
         Ok(())
     }
 
-    /// The agent's closing text is the reply, and its other closing parts are an artifact.
-    fn complete(&mut self, message: Option<Message>) -> Step {
+    /// The agent's closing text is the reply if it has given no other, and its other closing parts
+    /// are an artifact.
+    fn complete(&mut self, message: Option<Message>, reason: StopReason) -> Step {
         let remark = self.remark.take().filter(|_| !self.has_made_artifacts);
         let mut closing = message.or(remark).unwrap_or_default();
+        let is_reply = !self.has_made_artifacts && reason == StopReason::Finished;
         // Our reply is shown under this id, and two artifacts cannot share one.
-        if !self.passed.has("response") {
-            self.turn.say(closing.text())?;
+        if !(is_reply && self.passed.has("response")) {
+            let text = closing.text();
+            if !text.is_empty() {
+                self.turn.emit(if is_reply {
+                    Output::Text(text)
+                } else {
+                    Output::Thought(text + "\n")
+                })?;
+            }
             closing.parts.retain(|part: &Part| part.as_text().is_none());
         }
         if !closing.parts.is_empty() {
             let id = format!("message-{}", self.turn.number());
             self.pass(Artifact::new(id, closing.parts).into())?;
         }
-        Ok(ControlFlow::Break(Ending::DONE))
+        Ok(ControlFlow::Break(self.turn.ending(reason)))
     }
 
     fn pass(&mut self, mut chunk: ArtifactChunk) -> Result<(), BoxError> {

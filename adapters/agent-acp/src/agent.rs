@@ -1,6 +1,11 @@
 //! The agent itself.
 
-use std::{error::Error as _, iter::successors, sync::Arc, time::Duration};
+use std::{
+    error::Error as _,
+    iter::successors,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use partywall_acp_wire::{RequestError, schema::ErrorCode, work::to_ending};
 use partywall_child::{Bounds, Child, Exit, Host, Lease, Pool, Pooled, Program};
@@ -13,6 +18,7 @@ use partywall_core::{
     async_trait,
     content::Content,
     identity::Principal,
+    lock::lock,
     task::Failure,
 };
 use serde_json::Value;
@@ -36,6 +42,7 @@ use crate::{
 const TIME_TO_KILL: Duration = Duration::from_secs(1);
 /// How long the first editor of all waits to learn what a new session offers.
 const FIRST_OFFER_PATIENCE: Duration = Duration::from_secs(15);
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(300);
 
 /// A coding agent, run once for each owner key. Making one starts nothing.
 pub struct AcpAgent {
@@ -43,6 +50,7 @@ pub struct AcpAgent {
     children: Pool<Link>,
     /// What a new session offers, as a child in an empty folder told it.
     first_offer: OnceCell<Offer>,
+    last_unanswered: Mutex<Option<Instant>>,
     auth_method: Option<String>,
     mode: Option<String>,
     timeouts: Timeouts,
@@ -57,6 +65,7 @@ impl AcpAgent {
             program: Program::new(host, name, settings.for_child(settings.command.clone()))?,
             children: Pool::new(Bounds { capacity, idle: timeouts.idle, wait: timeouts.start }),
             first_offer: OnceCell::new(),
+            last_unanswered: Mutex::default(),
             auth_method: settings.auth_method,
             mode: settings.mode,
             timeouts,
@@ -124,7 +133,10 @@ impl AcpAgent {
                 remember(turn, session.memo()).await;
             }
         }
-        Ok(to_ending(outcome?))
+        Ok(match to_ending(outcome?) {
+            Ending::Done(reason) => turn.ending(reason),
+            other => other,
+        })
     }
 
     /// A child in an empty folder, with a new session that is set as every owner's would be.
@@ -135,19 +147,23 @@ impl AcpAgent {
         Ok((link, session))
     }
 
-    /// It is asked once, so a child that cannot tell holds only one editor up.
-    async fn learn_first_offer(&self) -> Offer {
-        match timeout(FIRST_OFFER_PATIENCE.min(self.timeouts.start), self.trial()).await {
-            Ok(Ok((_link, session))) => {
-                // Commands are told just after the session has opened.
-                session.route.listen().aftermath(drop).await;
-                session.route.offer(|offer| offer.clone())
+    /// A child that cannot tell is not asked again soon, so that it holds few editors up.
+    async fn first_offer(&self) -> Offer {
+        let learnt = self.first_offer.get_or_try_init(async || {
+            if lock(&self.last_unanswered).is_some_and(|at| at.elapsed() < ASK_AGAIN_AFTER) {
+                return Err(());
             }
-            _ => {
+            let trial = timeout(FIRST_OFFER_PATIENCE.min(self.timeouts.start), self.trial());
+            let Ok(Ok((_link, session))) = trial.await else {
                 tracing::warn!("a child did not say what it offers; editors learn that in a turn");
-                Offer::default()
-            }
-        }
+                *lock(&self.last_unanswered) = Some(Instant::now());
+                return Err(());
+            };
+            // Commands are told just after the session has opened.
+            session.route.listen().aftermath(drop).await;
+            Ok(session.route.offer(|offer| offer.clone()))
+        });
+        learnt.await.cloned().unwrap_or_default()
     }
 }
 
@@ -164,7 +180,7 @@ impl Agent for AcpAgent {
         let running = self.children.lease_running(context.owner);
         let mut offer = match running.and_then(|link| link.sessions.of(context.key).current()) {
             Some(session) => session.route.offer(|offer| offer.clone()),
-            None => self.first_offer.get_or_init(|| self.learn_first_offer()).await.clone(),
+            None => self.first_offer().await,
         };
         let changes = offer.changes_to(&Memo::of(context).wanted(&offer, self.mode.as_deref()));
         changes.iter().for_each(|change| offer.set(change));

@@ -14,7 +14,7 @@ use partywall_acp_wire::{
         SessionId, SessionNotification, SessionUpdate,
     },
 };
-use partywall_core::{agent::Controls, lock::lock};
+use partywall_core::{agent::Controls, json, lock::lock};
 use tokio::{
     io::AsyncRead,
     sync::mpsc,
@@ -72,11 +72,17 @@ impl Routes {
     pub(crate) async fn deliver(self, peer: Peer, mut lines: Lines<impl AsyncRead + Unpin>) {
         while let Ok(Some(line)) = lines.next().await {
             match line {
-                Line::Whole(bytes) => match peer.receive(&bytes) {
+                Line::Whole(bytes) => match peer.receive(&json::mend(&bytes)) {
                     Ok(Some(call)) => self.take(&peer, call).await,
                     Ok(None) => {}
                     Err(_) => tracing::debug!("skipped a child's line that is not JSON-RPC"),
                 },
+                // It may have been a reply, or a question that the child now waits on.
+                Line::TooLong if self.has_listener() => {
+                    return tracing::warn!(
+                        "a child sent too long a line during a turn, and is stopped"
+                    );
+                }
                 Line::TooLong => tracing::warn!("skipped a child's line that is too long"),
             }
         }
@@ -116,6 +122,10 @@ impl Routes {
             }
             sessions.insert(session.clone(), first);
         }
+    }
+
+    fn has_listener(&self) -> bool {
+        lock(&self.0).values().filter_map(|known| known.listener.as_ref()).any(|it| !it.is_closed())
     }
 
     /// Returns whether a turn was listening.

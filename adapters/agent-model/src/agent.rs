@@ -7,15 +7,18 @@ use partywall_core::{
     agent::{Agent, Ending, Turn},
     async_trait,
     content::Part,
+    task::Failure,
 };
+use url::Url;
 
 use crate::{
-    InvalidSetting, Settings,
+    Api, InvalidSetting, Settings,
     conversation::Conversation,
     endpoint::Endpoint,
-    provider::{Anthropic, OpenAi, Provider, Request},
+    error::{Error, FAILED},
+    provider::{Anthropic, OpenAi, Provider, Request, Responses},
     run::Run,
-    tools::Tools,
+    tools::{Tools, Unavailable},
 };
 
 /// A model behind an HTTP API, and its tools. Making one opens and starts nothing.
@@ -29,14 +32,25 @@ pub struct ModelAgent {
 }
 
 impl ModelAgent {
-    /// A model that speaks OpenAI's chat completions, as most servers do.
+    /// A model that speaks one of OpenAI's [APIs](Settings::api), as most servers do.
     pub fn openai(settings: Settings) -> Result<Self, InvalidSetting> {
-        Self::new(&OpenAi, settings)
+        let is_openai = Url::parse(&settings.base_url).is_ok_and(|url| {
+            url.host_str().is_some_and(|host| format!(".{host}").ends_with(".api.openai.com"))
+        });
+        match settings.api.unwrap_or(if is_openai { Api::Responses } else { Api::Chat }) {
+            Api::Chat => Self::new(&OpenAi, settings),
+            Api::Responses => {
+                Responses::check_body(&settings.body).and_then(|()| Self::new(&Responses, settings))
+            }
+        }
     }
 
     /// A model that speaks Anthropic's Messages.
     pub fn anthropic(settings: Settings) -> Result<Self, InvalidSetting> {
-        Self::new(&Anthropic, settings)
+        match settings.api {
+            Some(_) => Err(InvalidSetting::secret("api", "it is only for the kind \"openai\"")),
+            None => Self::new(&Anthropic, settings),
+        }
     }
 
     fn new(provider: &'static dyn Provider, settings: Settings) -> Result<Self, InvalidSetting> {
@@ -55,15 +69,27 @@ impl ModelAgent {
 #[async_trait]
 impl Agent for ModelAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
-        Run::begin(self, &turn).await?.finish().await
+        let outcome = async { Run::begin(self, &turn).await?.finish().await }.await;
+        outcome.or_else(|cause| {
+            let (words, is_passing) = match cause.downcast_ref::<Error>() {
+                Some(error) => (error.for_the_caller(), error.is_passing()),
+                None if cause.is::<Unavailable>() => (FAILED, true),
+                None => return Err(cause),
+            };
+            Ok(Ending::Failed(Failure::reported(words, &*cause).passing(is_passing)))
+        })
     }
 
     /// Offers the tools too, since a server may refuse a request for that alone.
     async fn check(&self) -> Result<(), BoxError> {
         let catalog = self.tools.catalog(None).await?;
         let mut conversation = Conversation::opening(vec![Part::text("Say OK.")], self.budget);
-        let request =
-            Request { instructions: None, rounds: conversation.rounds(), tools: &catalog.offers };
+        let request = Request {
+            instructions: None,
+            rounds: conversation.rounds(),
+            tools: &catalog.offers,
+            wants_reasoning: false,
+        };
         Ok(self.endpoint.probe(&request).await?)
     }
 

@@ -1,10 +1,18 @@
-//! Why a request to a model failed. These go to the log, never to a caller.
+//! Why a request to a model failed. Their own words go to the log, never to a caller.
 
 use std::time::Duration;
 
 use partywall_core::BoxError;
 use reqwest::StatusCode;
 use serde_json::Value;
+
+pub(crate) const FAILED: &str = "The agent failed.";
+
+/// Servers agree on no codes, so a complaint is known by its words.
+const OVERLOAD: &str = "overloaded|server_error|api_error|rate_limit|unavailable|[429|[50|[529";
+const TOO_LONG: &str = "context length|context_length|context window|context size|context_size|maximum context|\
+    is too long|prompt too long|too many tokens|token limit|maximum number of tokens|input length|too large";
+const FILTERED: &str = "content_filter|content_policy|invalid_prompt";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -24,6 +32,8 @@ pub(crate) enum Error {
     Unfinished,
     #[error("the model server sent {0}")]
     Unreadable(&'static str),
+    #[error("the model's reply was empty")]
+    Empty,
     #[error("the rest of the reply is not wanted")]
     Unwanted,
 }
@@ -54,17 +64,61 @@ impl Error {
             Self::Refused { status, .. } => {
                 *status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()
             }
+            Self::Reported(_) => self.mentions(OVERLOAD),
             _ => false,
+        }
+    }
+
+    /// Whether the cause was not the message.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(self, Self::Silent) || (self.is_transient() && !self.is_too_long())
+    }
+
+    /// Whether the server may have objected to something in the request. Some answer 500 to that.
+    pub(crate) fn is_objection(&self) -> bool {
+        match self {
+            Self::Refused { status, .. } => matches!(status.as_u16(), 400 | 413 | 422 | 500),
+            other => matches!(other, Self::Reported(_)) && !other.is_transient(),
+        }
+    }
+
+    pub(crate) fn is_too_long(&self) -> bool {
+        let is_413 = matches!(self, Self::Refused { status: StatusCode::PAYLOAD_TOO_LARGE, .. });
+        is_413 || (self.is_objection() && self.mentions(TOO_LONG))
+    }
+
+    /// Whether a content filter stopped the request before the model saw it.
+    pub(crate) fn is_filtered(&self) -> bool {
+        self.is_objection() && self.mentions(FILTERED)
+    }
+
+    /// Whether the complaint has any of these phrases, which are in lower case with `|` between.
+    pub(crate) fn mentions(&self, phrases: &str) -> bool {
+        let (Self::Refused { message, .. } | Self::Reported(message)) = self else { return false };
+        let message = message.to_lowercase();
+        phrases.split('|').any(|phrase| message.contains(phrase))
+    }
+
+    pub(crate) fn for_the_caller(&self) -> &'static str {
+        match self {
+            Self::Empty => "The model's reply was empty.",
+            _ if self.is_too_long() => "The message and the work on it are too long for the model.",
+            _ => FAILED,
         }
     }
 }
 
-/// The message in an error's body. The rest of its JSON is left out, since it may echo the request.
+/// The message in an error's body, after its codes. The rest is left out, since it may echo the request.
 pub(crate) fn complaint(body: &str) -> String {
     let Ok(json) = serde_json::from_str::<Value>(body) else { return body.trim().to_owned() };
     let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail", ""];
     let message = places.into_iter().find_map(|place| json.pointer(place)?.as_str());
-    message.unwrap_or("no reason given").to_owned()
+    let codes =
+        ["/error/type", "/error/code", "/error/param", "/code"].map(|place| json.pointer(place));
+    let codes = codes.into_iter().flatten().filter(|code| code.is_string() || code.is_number());
+    let codes: String =
+        codes.map(|code| format!("[{}] ", code.to_string().trim_matches('"'))).collect();
+    codes + message.unwrap_or("no reason given")
 }
 
 fn advice(status: StatusCode) -> &'static str {

@@ -1,22 +1,27 @@
 //! The tool loop: ask the model, settle its calls in order, and ask again.
 
 use partywall_core::{
-    BoxError,
+    BoxError, Incident,
     agent::{Ending, Output, Progress, Stopped, ToolCall, Turn},
+    content::{Content, Part},
     task::{ApprovalRequest, Decision, StopReason},
 };
 use rand::distr::{Alphanumeric, SampleString};
+use serde_json::json;
 
 use crate::{
     ModelAgent,
-    conversation::{Call, Conversation, Step, tokens_in},
+    conversation::{Call, Conversation, Memo, Step, tokens_in},
     error::Error,
     provider::{Draft, Request},
+    remedy,
     tools::{Catalog, Leased, fit_name},
 };
 
 /// The one form of id that every provider takes back.
 const CALL_ID_CHARS: usize = 9;
+/// Tools' images are stored as output, which has a limit. Past this in one turn, they are only named.
+const MAX_IMAGE_BYTES: usize = 8 << 20;
 
 /// One turn, from its start or from the approval that it waited for.
 pub(crate) struct Run<'a> {
@@ -26,15 +31,29 @@ pub(crate) struct Run<'a> {
     /// The servers that it has called count as busy until the turn ends or waits.
     used: Vec<Leased>,
     conversation: Conversation,
+    /// The memo as the store has it.
+    remembered: Memo,
+    image_room: usize,
 }
 
 impl<'a> Run<'a> {
     pub(crate) async fn begin(agent: &'a ModelAgent, turn: &'a Turn) -> Result<Self, BoxError> {
         let catalog = agent.tools.catalog(Some(turn)).await?;
         let fixed = agent.instructions.as_deref().map_or(0, tokens_in) + catalog.tokens();
-        let budget = agent.budget.saturating_sub(fixed);
-        let conversation = Conversation::recall(turn, agent.endpoint.provider(), budget).await?;
-        Ok(Self { agent, turn, catalog, used: Vec::new(), conversation })
+        let (budget, remembered) =
+            (agent.budget.saturating_sub(fixed), Memo::of(turn, agent.endpoint.model()));
+        let conversation =
+            Conversation::recall(turn, agent.endpoint.provider(), budget, remembered.clone())
+                .await?;
+        Ok(Self {
+            agent,
+            turn,
+            catalog,
+            used: Vec::new(),
+            conversation,
+            remembered,
+            image_room: MAX_IMAGE_BYTES,
+        })
     }
 
     pub(crate) async fn finish(mut self) -> Result<Ending, BoxError> {
@@ -44,13 +63,19 @@ impl<'a> Run<'a> {
                 return Ok(Ending::NeedsApproval(Box::new(request)));
             }
             if self.conversation.steps().len() >= self.agent.max_steps {
-                return Err("the model was still calling tools after max_steps".into());
+                return Ok(Ending::Done(StopReason::MaxRequests));
             }
-            let (step, stop) = self.ask_model().await?;
+            let (step, stop) = match self.ask_model().await {
+                Err(error) if error.is_filtered() => return Ok(Ending::Done(StopReason::Filtered)),
+                outcome => outcome?,
+            };
             let record = step.record(self.agent.endpoint.provider());
             record.into_iter().try_for_each(|output| self.turn.emit(output))?;
             if step.calls.is_empty() {
-                return Ok(Ending::Done(stop));
+                return match self.turn.ending(stop) {
+                    Ending::Done(StopReason::Empty) => Err(Error::Empty.into()),
+                    ending => Ok(ending),
+                };
             }
             self.conversation.steps().push(step);
         }
@@ -58,30 +83,52 @@ impl<'a> Run<'a> {
 
     async fn ask_model(&mut self) -> Result<(Step, StopReason), Error> {
         let has_spoken = self.conversation.steps().iter().any(|step| !step.text.is_empty());
-        let mut text = String::new();
-        let mut sink = |mut output| {
-            if let Output::Text(more) = &mut output {
-                // The steps' texts make one reply, and must not run together.
-                if has_spoken && text.is_empty() {
-                    more.insert_str(0, "\n\n");
+        let (mut text, mut has_begun) = (String::new(), false);
+        let reply = loop {
+            let mut sink = |mut output| {
+                has_begun |= !matches!(output, Output::Usage(_));
+                if let Output::Text(more) = &mut output {
+                    // The steps' texts make one reply, and must not run together.
+                    if has_spoken && text.is_empty() {
+                        more.insert_str(0, "\n\n");
+                    }
+                    text.push_str(more);
                 }
-                text.push_str(more);
+                self.turn.emit(output).map_err(|_| Error::Unwanted)
+            };
+            let instructions = self.catalog.instructions_after(self.agent.instructions.as_deref());
+            let request = Request {
+                instructions: instructions.as_deref(),
+                wants_reasoning: !self.conversation.memo.has_no_reasoning,
+                rounds: self.conversation.rounds(),
+                tools: &self.catalog.offers,
+            };
+            match self.agent.endpoint.complete(&request, &mut sink).await {
+                Err(error) if !has_begun => {
+                    match remedy::apply(&error, &mut self.conversation, &mut self.catalog) {
+                        Some(remedy) => {
+                            tracing::info!(cause = ?error.to_string(), remedy, "asking again")
+                        }
+                        None => return Err(error),
+                    }
+                }
+                outcome => break outcome?,
             }
-            self.turn.emit(output).map_err(|_| Error::Unwanted)
         };
-        let request = Request {
-            instructions: self.agent.instructions.as_deref(),
-            rounds: self.conversation.rounds(),
-            tools: &self.catalog.offers,
-        };
-        let reply = self.agent.endpoint.complete(&request, &mut sink).await?;
-        let mut step = Step { text, ..Step::default() };
-        // A reply that was cut short may hold half a call, or half a signature.
-        if reply.stop != StopReason::MaxTokens {
-            step.opaque = reply.opaque;
-            step.calls = reply.calls.into_iter().map(|draft| self.admit(draft)).collect();
+        self.remember().await;
+        let calls = reply.calls.into_iter().map(|draft| self.admit(draft)).collect();
+        Ok((Step { text, opaque: reply.opaque, calls }, reply.stop))
+    }
+
+    /// Only once a request has worked, since a change that did not help should not last. A memo that
+    /// is lost is learnt again.
+    async fn remember(&mut self) {
+        if self.remembered != self.conversation.memo {
+            self.remembered = self.conversation.memo.clone();
+            if let Err(error) = self.turn.remember(json!(self.remembered)).await {
+                Incident::report("what a model takes could not be remembered", &error);
+            }
         }
-        Ok((step, reply.stop))
     }
 
     /// Makes a pending call of a draft, or a failed one if it cannot be run.
@@ -89,7 +136,8 @@ impl<'a> Run<'a> {
         let id = Alphanumeric.sample_string(&mut rand::rng(), CALL_ID_CHARS);
         let (arguments, target) = (draft.parse(), self.catalog.target(&draft.name));
         let shown = ToolCall::new(id, fit_name(&draft.name));
-        let mut call = Call { shown, wire_id: draft.id, target, opaque: draft.opaque };
+        let mut call =
+            Call { shown, wire_id: draft.id, target, opaque: draft.opaque, images: Vec::new() };
         call.shown.arguments = arguments.as_ref().ok().cloned();
         if call.target.is_none() {
             call.finish(Err(format!("There is no tool named {:?}.", call.shown.title)));
@@ -101,7 +149,8 @@ impl<'a> Run<'a> {
 
     /// Settles the last step's calls in order, up to one that must wait for the person.
     async fn settle_calls(&mut self) -> Result<Option<ToolCall>, Stopped> {
-        let Self { agent: ModelAgent { tools, .. }, turn, used, conversation, .. } = self;
+        let Self { agent: ModelAgent { tools, .. }, turn, used, conversation, image_room, .. } =
+            self;
         let calls = conversation.steps().last_mut().into_iter().flat_map(|step| &mut step.calls);
         for call in calls.filter(|call| call.is_pending()) {
             let answered = turn.resumption().filter(|answered| answered.call == call.shown);
@@ -113,13 +162,25 @@ impl<'a> Run<'a> {
                     call.shown.progress = Progress::Running;
                     turn.emit(call.shown.clone())?;
                     turn.flush().await?;
-                    call.finish(tools.call(turn.owner(), call, used).await);
+                    let outcome = tools.call(turn.owner(), call, used).await;
+                    let (text, images) = outcome.map_or_else(
+                        |failure| (Err(failure), Vec::new()),
+                        |(text, images)| (Ok(text), images),
+                    );
+                    call.images =
+                        images.into_iter().filter(|image| take(image_room, image)).collect();
+                    call.finish(text);
                 }
             }
-            turn.emit(call.shown.clone())?;
+            call.record().try_for_each(|output| turn.emit(output))?;
         }
         Ok(None)
     }
+}
+
+fn take(room: &mut usize, image: &Part) -> bool {
+    let Content::Bytes(bytes) = &image.content else { return false };
+    room.checked_sub(bytes.len()).map(|left| *room = left).is_some()
 }
 
 fn rejection(decision: &Decision) -> String {

@@ -18,6 +18,9 @@ pub struct Settings {
     pub base_url: String,
     /// The model's name there. Required.
     pub model: String,
+    /// Which of OpenAI's APIs to speak. By default Responses at OpenAI's own host, and chat
+    /// completions at any other.
+    pub api: Option<Api>,
     /// The API key.
     pub api_key: Option<SecretString>,
     /// The environment variable that holds the API key.
@@ -50,11 +53,23 @@ pub struct Settings {
     pub(crate) host: Option<(Host, String)>,
 }
 
+/// One of OpenAI's APIs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Api {
+    /// Chat completions.
+    Chat,
+    /// Responses.
+    Responses,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             base_url: String::new(),
             model: String::new(),
+            api: None,
             api_key: None,
             api_key_env: None,
             instructions: None,

@@ -5,7 +5,7 @@ use partywall_core::{
     content::{Message, Part},
     conversation::{Exchange, Session},
     store::SessionPage,
-    task::{Approval, Event, State, StopReason, Task, TaskView},
+    task::{Approval, Event, State, Task, TaskView},
 };
 use serde_json::{Value, json};
 
@@ -86,10 +86,7 @@ pub(crate) fn status(state: &State) -> Value {
     let note = match state {
         State::Asking(parts) | State::Rejected(parts) => Some(words(parts)),
         State::Failed(failure) => Some(failure.text.clone()),
-        State::Completed(StopReason::Finished) => None,
-        State::Completed(StopReason::Filtered) => Some("A content filter stopped it.".into()),
-        State::Completed(_) => Some("It stopped at a limit.".into()),
-        _ => None,
+        _ => state.shortfall().map(|(_, line)| line.into()),
     };
     json!({ "stage": state.stage().as_str(), "note": note })
 }

@@ -11,13 +11,17 @@ mod relay;
 
 use std::time::Duration;
 
-use partywall_core::store::StoreError;
+use partywall_core::{BoxError, store::StoreError};
 use partywall_store_sql::{Dialect, Driver};
 pub use partywall_store_sql::{NewerSchema, SqlStore};
 use sqlx::{
     ConnectOptions,
     postgres::{PgConnectOptions, PgPool, PgPoolOptions},
 };
+use url::Url;
+
+const PARAMETERS: &str = "application_name dbname host hostaddr options password port ssl-ca ssl-cert \
+    ssl-key ssl-mode ssl-root-cert sslcert sslkey sslmode sslrootcert statement-cache-capacity user";
 
 const POSTGRES: Dialect = Dialect {
     now: "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint",
@@ -51,8 +55,34 @@ pub fn check_url(url: &str) -> Result<(), StoreError> {
     options(url).map(drop)
 }
 
+/// Whether the database holds a store. Unlike [`connect`], this changes nothing.
+pub async fn is_store(url: &str) -> Result<bool, BoxError> {
+    let tables =
+        "SELECT to_regclass('schema_versions') IS NOT NULL AND to_regclass('segments') IS NOT NULL";
+    Ok(sqlx::query_scalar(tables).fetch_one(&mut options(url)?.connect().await?).await?)
+}
+
+/// sqlx would log any other parameter with its value, which may be a secret.
+fn with_known_parameters(given: &Url) -> Url {
+    let is_known = |name: &str| {
+        let is_known =
+            name.starts_with("options[") || PARAMETERS.split(' ').any(|known| known == name);
+        if !is_known {
+            tracing::warn!(parameter = name, "a parameter of the store's URL is not used");
+        }
+        is_known
+    };
+    let mut url = given.clone();
+    url.query_pairs_mut()
+        .clear()
+        .extend_pairs(given.query_pairs().filter(|(name, _)| is_known(name)));
+    url
+}
+
 fn options(url: &str) -> Result<PgConnectOptions, StoreError> {
-    let options: PgConnectOptions = url.parse().map_err(|e| StoreError::Failed(Box::new(e)))?;
+    let url = url.parse().map_err(|e: url::ParseError| StoreError::Failed(e.into()))?;
+    let options = PgConnectOptions::from_url(&with_known_parameters(&url))
+        .map_err(|e| StoreError::Failed(e.into()))?;
     let name = options.get_application_name().unwrap_or("partywall").to_owned();
     // Poolers refuse start-up parameters that they do not know, and no float is stored.
     let options = options.application_name(&name).extra_float_digits(None);
@@ -70,4 +100,16 @@ fn pool(options: &PgConnectOptions, size: u32) -> PgPool {
 /// Lost connections, deadlocks, exhausted resources, shutdowns, and a primary turned standby.
 fn is_transient(sqlstate: &str) -> bool {
     ["08", "40", "53", "57", "25006", "25P03"].iter().any(|class| sqlstate.starts_with(class))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parameter_that_sqlx_would_log_never_reaches_it() {
+        let url =
+            "postgres://db/a?sslpassword=secret&sslmode=require&options[x]=y".parse().unwrap();
+        assert_eq!(with_known_parameters(&url).query(), Some("sslmode=require&options%5Bx%5D=y"));
+    }
 }

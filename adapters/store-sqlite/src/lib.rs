@@ -9,13 +9,14 @@
 
 use std::{fs, io, path::Path, time::Duration};
 
-use partywall_core::store::Wakeups;
+use partywall_core::{BoxError, store::Wakeups};
 use partywall_store_sql::{Dialect, Driver};
 pub use partywall_store_sql::{NewerSchema, SqlStore};
 use sqlx::{
     ConnectOptions,
     sqlite::{
-        SqliteConnectOptions, SqliteJournalMode, SqlitePool, SqlitePoolOptions, SqliteSynchronous,
+        SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqlitePool, SqlitePoolOptions,
+        SqliteSynchronous,
     },
 };
 
@@ -52,6 +53,29 @@ pub fn open(path: impl AsRef<Path>) -> io::Result<SqlStore> {
     let writer = pool(writer.pragma("wal_autocheckpoint", "4000"), 1);
     let readers = pool(options.pragma("query_only", "on"), 4);
     Ok(SqlStore::new(Driver::new(readers), Driver::new(writer), &SQLITE, Wakeups::default()))
+}
+
+/// Whether the file holds a store. Unlike [`open`], this makes and changes nothing.
+pub async fn is_store(path: impl AsRef<Path>) -> Result<bool, BoxError> {
+    let tables =
+        "SELECT count(*) = 2 FROM sqlite_master WHERE name IN ('schema_versions', 'segments')";
+    Ok(sqlx::query_scalar(tables).fetch_one(&mut existing(path.as_ref()).await?).await?)
+}
+
+/// Writes the file afresh and empties its log, so that neither holds anything that was deleted.
+/// Other processes' writes wait meanwhile.
+pub async fn rewrite(path: impl AsRef<Path>) -> Result<(), BoxError> {
+    let mut connection = existing(path.as_ref()).await?;
+    sqlx::raw_sql("VACUUM").execute(&mut connection).await?;
+    let is_busy: bool =
+        sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut connection).await?;
+    if is_busy { Err("another process kept the log in use".into()) } else { Ok(()) }
+}
+
+async fn existing(path: &Path) -> Result<SqliteConnection, BoxError> {
+    let options =
+        SqliteConnectOptions::new().filename(std::path::absolute(path)?).busy_timeout(PATIENCE * 4);
+    Ok(options.disable_statement_logging().connect().await?)
 }
 
 /// SQLite gives its log and shared-memory files the mode of the database.

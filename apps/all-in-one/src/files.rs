@@ -22,6 +22,11 @@ pub(crate) fn data_folder() -> anyhow::Result<PathBuf> {
     Ok(folder.join("partywall"))
 }
 
+/// An editor starts `partywall acp` in her project, which is no place for our folders.
+pub(crate) fn editor_work_root() -> anyhow::Result<PathBuf> {
+    Ok(canonical(&data_folder()?).join("work"))
+}
+
 pub(crate) fn expand_home(path: &Path) -> PathBuf {
     let below_home = path.strip_prefix("~").ok().zip(env::home_dir());
     below_home.map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))

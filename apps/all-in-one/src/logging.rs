@@ -42,6 +42,8 @@ fn lines(format: LogFormat) -> BoxedLayer {
         .with_target(TRACES_ONLY, LevelFilter::OFF)
         // Its errors quote a tool server's address and replies. Ours say the same without secrets.
         .with_target("rmcp", LevelFilter::OFF)
+        // It quotes a line of a password file that it cannot read.
+        .with_target("sqlx_postgres::options", LevelFilter::OFF)
         .with_default(Level::WARN);
     let lines = fmt::layer().with_writer(io::stderr);
     let lines = match format {

@@ -61,15 +61,7 @@ pub(crate) fn prepare_sign_in(config: &Config) -> anyhow::Result<Option<FirstUse
             tokens.replace([first_user.entry()]);
             return Ok(Some(first_user));
         }
-        Policy::Jwt { jwt, has_direct_clients } => {
-            jwt.prefetch();
-            if !has_direct_clients && !config.auth.allowed_actors.is_empty() {
-                tracing::warn!(
-                    "auth.jwt.direct_clients is empty: an agent whose token has no `act` claim is \
-                     taken for the person"
-                );
-            }
-        }
+        Policy::Jwt(jwt) => jwt.prefetch(),
         Policy::Header { .. } if !config.server.listen.ip().is_loopback() => tracing::warn!(
             "auth.policy is \"header\": the proxy must strip X-User, X-Actor and X-Tenant from what \
              it receives, and must be the only way in"

@@ -22,6 +22,7 @@ pub(crate) mod turn;
 
 use std::time::Duration;
 
+pub use crate::artifacts::SeenArtifacts;
 pub use crate::output::{
     ArtifactChunk, ContextUse, Controls, Cost, Output, PlanStep, Progress, ToolCall, Usage,
 };
@@ -36,7 +37,7 @@ use crate::{
     BoxError,
     content::Part,
     principal::Principal,
-    task::{ApprovalRequest, Failure, StopReason},
+    task::{ApprovalRequest, Failure, StopReason, TaskId},
 };
 pub use turn::{Resumption, Stopped, Turn};
 
@@ -78,6 +79,9 @@ pub trait Agent: Send + Sync + 'static {
     ) -> Result<Adjusted, NotAdjusted> {
         Err(NotAdjusted::NotOffered)
     }
+
+    /// Told once a task that waited for the answer to its question has been cancelled or deleted.
+    async fn withdraw(&self, _session: SessionContext<'_>, _task: TaskId) {}
 
     /// Told once a caller has deleted a session in which it had [remembered](Turn::remember) this.
     async fn forget(&self, _memo: &Value) {}

@@ -53,6 +53,24 @@ pub struct Accepts {
     pub embedded_context: bool,
 }
 
+const DOCUMENTS: [&str; 15] = [
+    "text/*",
+    "application/json",
+    "application/pdf",
+    "application/xml",
+    "application/yaml",
+    "application/rtf",
+    "application/msword",
+    "application/vnd.ms-excel",
+    "application/vnd.ms-powerpoint",
+    "application/vnd.oasis.opendocument.presentation",
+    "application/vnd.oasis.opendocument.spreadsheet",
+    "application/vnd.oasis.opendocument.text",
+    "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+];
+
 impl Default for Accepts {
     fn default() -> Self {
         Self { image: true, audio: false, embedded_context: true }
@@ -62,8 +80,7 @@ impl Default for Accepts {
 impl Accepts {
     /// The media types of the files that it takes. A pattern may end in `/*`.
     pub fn media_types(&self) -> impl Iterator<Item = &'static str> {
-        let documents = ["text/*", "application/json", "application/pdf"];
-        let documents = documents.map(|pattern| (pattern, self.embedded_context));
+        let documents = DOCUMENTS.map(|pattern| (pattern, self.embedded_context));
         let all = [("image/*", self.image), ("audio/*", self.audio)].into_iter().chain(documents);
         all.filter_map(|(pattern, taken)| taken.then_some(pattern))
     }
@@ -112,7 +129,13 @@ mod tests {
     #[test]
     fn files_are_taken_by_media_type_and_resources_by_their_uri() {
         let usual = Accepts::default();
-        for taken in ["image/png", "IMAGE/JPEG", "text/csv; charset=utf-8", "application/pdf"] {
+        for taken in [
+            "image/png",
+            "IMAGE/JPEG",
+            "text/csv; charset=utf-8",
+            "application/pdf",
+            "application/vnd.ms-excel",
+        ] {
             assert!(usual.admits(&file(taken)), "{taken}");
         }
         for refused in ["audio/wav", "video/mp4", "application/pdfx", ""] {

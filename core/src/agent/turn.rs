@@ -1,11 +1,14 @@
 //! What an agent is handed for one turn.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Passing, SessionContext};
+use super::{Ending, Passing, SessionContext};
 use crate::{
     Signal,
     access::Permit,
@@ -15,7 +18,7 @@ use crate::{
     principal::Principal,
     scrub::Scrub,
     store::{SessionStore, StoreError, Transcript},
-    task::{ApprovalRequest, Decision, TaskId},
+    task::{ApprovalRequest, Decision, StopReason, TaskId},
 };
 
 /// One turn of one session: what was said, by whom, and the means to answer.
@@ -28,6 +31,7 @@ pub struct Turn {
     pub(crate) store: Arc<dyn SessionStore>,
     pub(crate) sink: Arc<dyn Sink>,
     pub(crate) requests: mpsc::Sender<Request>,
+    pub(crate) has_produced: AtomicBool,
 }
 
 /// What a turn starts from.
@@ -119,7 +123,8 @@ impl Turn {
         &self.prompt.passing
     }
 
-    /// The session's earlier turns. Of a failed one, only its tool calls are there.
+    /// The session's earlier turns. Of one that was refused or failed for good, only its tool calls
+    /// are there.
     pub fn history(&self) -> Transcript {
         Transcript::new(&self.store, self.permit.scope(), self.session, 1..self.number).for_agent()
     }
@@ -147,7 +152,20 @@ impl Turn {
 
     /// Sends output to whoever is following, at once. It is stored within a second.
     pub fn emit(&self, output: impl Into<Output>) -> Result<(), Stopped> {
-        self.sink.emit(output.into().scrubbed())
+        let output = output.into().scrubbed();
+        let is_work = match &output {
+            Output::Text(text) => !text.trim().is_empty(),
+            other => matches!(other, Output::ToolCall(_) | Output::Plan(_) | Output::Artifact(_)),
+        };
+        self.has_produced.fetch_or(is_work, Relaxed);
+        self.sink.emit(output)
+    }
+
+    /// How the turn ends if its back end stopped for this reason. One that has said and done nothing
+    /// is no plain success.
+    pub fn ending(&self, reason: StopReason) -> Ending {
+        let is_empty = reason == StopReason::Finished && !self.has_produced.load(Relaxed);
+        Ending::Done(if is_empty { StopReason::Empty } else { reason })
     }
 
     /// Returns once all that was emitted is stored. Call it before doing something that must

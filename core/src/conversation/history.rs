@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use crate::{
-    content::Message,
+    content::{Message, append_parts},
     output::Output,
-    task::{Event, State, log},
+    task::{Event, State, StopReason, log},
 };
 
 /// One turn of a session's history.
@@ -14,10 +14,10 @@ use crate::{
 pub struct Exchange {
     /// Its number in the session.
     pub turn: u64,
-    /// What the caller said. An agent is not shown that of a failed turn.
+    /// What the caller said. An agent is not shown that of a turn which was refused or failed for good.
     pub message: Option<Message>,
-    /// What the agent emitted, with neighbouring text joined and each tool call once, where it
-    /// began and as it last stood.
+    /// What the agent emitted, with neighbouring text joined and each tool call and artifact once,
+    /// where it began and as it last stood.
     pub output: Vec<Output>,
     /// How the turn ended, or where it stands.
     pub state: State,
@@ -50,10 +50,14 @@ impl Exchange {
         log::reply(self.output.iter())
     }
 
-    /// A failed turn is never sent to an agent again, or one bad attachment would break the
-    /// session for good. Its tool calls are, so that they are not repeated.
+    /// A turn that was refused or failed for good is never sent to an agent again, or one bad
+    /// attachment would break the session. Its tool calls are, so that they are not repeated.
     pub(crate) fn for_agent(mut self) -> Option<Self> {
-        if matches!(self.state, State::Failed(_)) {
+        let is_left_out = match &self.state {
+            State::Failed(failure) => !failure.is_passing(),
+            state => matches!(state, State::Rejected(_) | State::Completed(StopReason::Filtered)),
+        };
+        if is_left_out {
             self.message = None;
             self.output.retain(|output| matches!(output, Output::ToolCall(_) | Output::Note(_)));
             return self.output.iter().any(|o| matches!(o, Output::ToolCall(_))).then_some(self);
@@ -65,12 +69,18 @@ impl Exchange {
         let earlier = match &output {
             Output::ToolCall(call) => (self.output.iter_mut())
                 .rfind(|earlier| matches!(earlier, Output::ToolCall(e) if e.id == call.id)),
+            Output::Artifact(chunk) => (self.output.iter_mut())
+                .rfind(|earlier| matches!(earlier, Output::Artifact(e) if e.artifact.id == chunk.artifact.id)),
             _ => self.output.last_mut(),
         };
         match (earlier, output) {
             (Some(Output::Text(text)), Output::Text(more))
             | (Some(Output::Thought(text)), Output::Thought(more)) => text.push_str(&more),
             (Some(Output::ToolCall(call)), Output::ToolCall(now)) => *call = now,
+            (Some(Output::Artifact(known)), Output::Artifact(more)) if more.append => {
+                append_parts(&mut known.artifact.parts, &more.artifact.parts);
+            }
+            (Some(Output::Artifact(known)), Output::Artifact(now)) => *known = now,
             (_, output) => self.output.push(output),
         }
     }
@@ -81,9 +91,9 @@ mod tests {
     use super::*;
     use crate::{
         ambient::Timestamp,
-        content::Part,
-        output::{Progress, ToolCall},
-        task::{Decision, Failure, Status},
+        content::{Artifact, Part},
+        output::{ArtifactChunk, Progress, ToolCall},
+        task::{Decision, Failure, FailureCode, Status},
     };
 
     fn said() -> Event {
@@ -118,11 +128,26 @@ mod tests {
     }
 
     #[test]
-    fn an_agent_sees_only_the_tool_calls_of_a_failed_turn() {
-        let failed = || State::Failed(Failure::interrupted());
-        assert_eq!(turn(vec![text("a")], failed()).for_agent(), None);
-        let shown = turn(vec![text("a"), call(Progress::Done)], failed()).for_agent().unwrap();
-        assert_eq!((shown.message, shown.output), (None, vec![call(Progress::Done)]));
+    fn an_agent_sees_only_the_tool_calls_of_a_turn_that_was_refused_or_failed_for_good() {
+        let failure = Failure::new(FailureCode::RunFailed, "");
+        for end in [State::Failed(failure.clone()), State::Completed(StopReason::Filtered)] {
+            assert_eq!(turn(vec![text("a")], end.clone()).for_agent(), None);
+            let shown = turn(vec![text("a"), call(Progress::Done)], end).for_agent().unwrap();
+            assert_eq!((shown.message, shown.output), (None, vec![call(Progress::Done)]));
+        }
+        for passing in [failure.passing(true), Failure::interrupted()] {
+            let exchange = turn(vec![text("a")], State::Failed(passing));
+            assert_eq!(exchange.clone().for_agent(), Some(exchange));
+        }
+    }
+
+    #[test]
+    fn an_artifact_stands_once_as_it_ended() {
+        let chunk = |text, append| -> Output {
+            ArtifactChunk { append, ..Artifact::new("a", vec![Part::text(text)]).into() }.into()
+        };
+        let outputs = vec![chunk("draft", false), chunk("fin", false), chunk("al", true)];
+        assert_eq!(turn(outputs, State::Canceled).output, [chunk("final", false)]);
     }
 
     #[test]

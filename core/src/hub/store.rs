@@ -114,6 +114,17 @@ pub struct Receipt {
     pub envelope: EnvelopeId,
 }
 
+/// How much an erasure removed from the hub.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Erased {
+    /// Identities.
+    pub identities: usize,
+    /// Tasks, each with its checkpoint.
+    pub tasks: usize,
+    /// Envelopes that became stubs.
+    pub posts: usize,
+}
+
 /// A page of envelopes holds at most this many.
 pub const PAGE_ENVELOPES: usize = 256;
 
@@ -276,5 +287,5 @@ pub trait HubUpkeep: Send + Sync + 'static {
     /// Removes a person's and her actors' identities, tasks and checkpoints. What they posted is
     /// [erased](Envelope::erased), and is then owed to nobody and found by no key or cause. If it
     /// fails part way, doing it again finishes it.
-    async fn erase_from_hub(&self, person: &Principal) -> Stored<()>;
+    async fn erase_from_hub(&self, person: &Principal) -> Stored<Erased>;
 }

@@ -7,7 +7,7 @@ use crate::{
     BoxError,
     access::{Action, Permit},
     agent::{
-        Passing,
+        Output, Passing,
         turn::{Prompt, Resumption, Turn},
     },
     audit,
@@ -138,6 +138,8 @@ pub(super) fn mirror(
         };
         while let Some(update) = feed.next().await? {
             match update.event {
+                // They are counted where they were spent.
+                Event::Output(Output::Usage(_)) => {}
                 Event::Output(output) => turn.emit(output)?,
                 Event::Status(status) if status.state.is_settled() => {
                     let mut state = status.state;

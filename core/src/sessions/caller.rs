@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::timeout;
 use tracing::Instrument;
 
-use super::{Accepted, Error, Feed, Served, Shared, Submission, admission::Admission, metrics};
+use super::{
+    Accepted, Error, Feed, Served, Shared, Submission, admission::Admission, management::context,
+    metrics,
+};
 use crate::{
     Incident,
     access::Scope,
@@ -151,6 +154,16 @@ impl Caller {
         let (mut had_ended, mut asked) = (None, false);
         for _ in 0..Error::ATTEMPTS {
             let (permit, view) = self.fetch(Action::Cancel, id, Position::START).await?;
+            // The work of a task that answered an approval is done by the task that asked.
+            if let Some(original) =
+                view.task.mirrors.filter(|_| had_ended.is_none() && !view.state().has_ended())
+            {
+                match Box::pin(self.cancel_now(original)).await {
+                    Ok(_) | Err(Error::TaskNotFound) => had_ended = Some(false),
+                    Err(error) => return Err(error),
+                }
+                continue;
+            }
             let had_ended = *had_ended.get_or_insert(view.state().has_ended());
             let run = self.shared.runs.find(self, id);
             match (ending::cancel(view.state(), run.is_some(), asked), run) {
@@ -168,17 +181,22 @@ impl Caller {
                     let _ = timeout(RUN_ANSWERS, run.ended()).await;
                 }
                 (Cancel::AskRun, _) => asked = self.ask_to_cancel(&permit, view.task).await?,
-                _ => {
-                    _ = self
-                        .commit(
-                            &self.shared.entering(&permit, view.task, Vec::new(), State::Canceled),
-                            None,
-                        )
-                        .await?
-                }
+                _ => self.write_cancel(&permit, view.task).await?,
             }
         }
         Err(Error::contended())
+    }
+
+    async fn write_cancel(&self, permit: &Permit, task: Task) -> Result<(), Error> {
+        let was_asking = matches!(task.status.state, State::Asking(_));
+        let write = self.shared.entering(permit, task, Vec::new(), State::Canceled);
+        if self.commit(&write, None).await? && was_asking {
+            let (task, runner) = (&write.task, self.under(&Permit::to_run(&write.task)));
+            if let Ok(standing) = runner.standing_of(&task.context_id, task.key.session).await {
+                self.served.agent.withdraw(context(&standing, None), task.id).await;
+            }
+        }
+        Ok(())
     }
 
     /// Asks a run in another process, and gives it a moment. Returns `false` if the task changed.

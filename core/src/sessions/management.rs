@@ -9,9 +9,12 @@ use crate::{
     conversation::{Session, SessionKey, Standing, is_context_id},
     rules::admission::open_to,
     scrub::Scrub,
-    store::{SessionPage, SessionQuery},
-    task::{Failure, FailureCode},
+    store::{SessionPage, SessionQuery, TaskQuery},
+    task::{Failure, FailureCode, Stage, State},
 };
+
+/// How many of a deleted session's open questions its agent is told of.
+const MAX_WITHDRAWN: usize = 32;
 
 impl Caller {
     /// Stores an empty session under a fresh id, with `cwd` as its label.
@@ -100,15 +103,23 @@ impl Caller {
                 };
                 Ok((self.permit(action, &found.session.owner, Error::SessionNotFound)?, found))
             });
-            let (permit, Standing { session, memo, .. }) = match permitted {
+            let (permit, standing) = match permitted {
                 Err(Error::SessionNotFound) => return Ok(false),
                 other => other?,
             };
-            if self.shared.store.delete_session(&permit, &session).await? {
+            let Standing { session, memo, .. } = &standing;
+            let mut waiting = TaskQuery::first(MAX_WITHDRAWN);
+            (waiting.context_id, waiting.stage) =
+                (Some(context_id.into()), Some(Stage::InputRequired));
+            let waiting = self.tasks(waiting).await?.tasks;
+            if self.shared.store.delete_session(&permit, session).await? {
                 self.shared.store.wakeups().announce(session.key.0);
                 audit::record(Some(self.principal()), "delete_session", context_id, "deleted");
+                for view in waiting.iter().filter(|view| matches!(view.state(), State::Asking(_))) {
+                    self.served.agent.withdraw(context(&standing, None), view.task.id).await;
+                }
                 if let Some(memo) = memo {
-                    self.served.agent.forget(&memo).await;
+                    self.served.agent.forget(memo).await;
                 }
                 return Ok(true);
             }
@@ -146,7 +157,10 @@ impl Caller {
     }
 }
 
-fn context<'a>(standing: &'a Standing, workspace: Option<&'a Workspace>) -> SessionContext<'a> {
+pub(super) fn context<'a>(
+    standing: &'a Standing,
+    workspace: Option<&'a Workspace>,
+) -> SessionContext<'a> {
     let Standing { session, memo, .. } = standing;
     SessionContext { owner: &session.owner, key: session.key, memo: memo.as_ref(), workspace }
 }

@@ -34,7 +34,7 @@ use crate::{
     ambient::{Clock, IdSource},
     principal::Principal,
     quota::Quota,
-    store::{SessionStore, StoreError, Write},
+    store::{Erased, SessionStore, StoreError, Write},
     task::{Event, Failure, Hook, State, Status, Task, TaskView},
 };
 pub use crate::{rules::admission::MessageLimits, store::Transcript};
@@ -117,7 +117,7 @@ impl Sessions {
 
     /// For the operator: erases a person's and her actors' sessions and tasks. Their turns stop
     /// within a second or so, on every replica.
-    pub async fn erase(&self, person: &Principal) -> Result<(), StoreError> {
+    pub async fn erase(&self, person: &Principal) -> Result<Erased, StoreError> {
         self.0.store.erase(&person.person()).await
     }
 

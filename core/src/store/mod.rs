@@ -13,7 +13,7 @@ mod write;
 
 use async_trait::async_trait;
 pub use page::{Cursor, SessionPage, SessionQuery, TaskPage, TaskQuery};
-pub use sessions::{SessionStore, Upkeep};
+pub use sessions::{Erased, SessionStore, Upkeep};
 pub use transcript::Transcript;
 pub(crate) use wakeups::Watch;
 pub use wakeups::{Topic, Wakeups};

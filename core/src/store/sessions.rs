@@ -103,5 +103,14 @@ pub trait Upkeep: Send + Sync {
     async fn sweep_sessions(&self, idle: Duration) -> Result<(), StoreError>;
 
     /// Erases every session and task that `person` reaches. Their runs stop when they notice.
-    async fn erase(&self, person: &Principal) -> Result<(), StoreError>;
+    async fn erase(&self, person: &Principal) -> Result<Erased, StoreError>;
+}
+
+/// How much an erasure removed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Erased {
+    /// Sessions, each with its tasks.
+    pub sessions: usize,
+    /// Tasks that were refused, and so were in no session.
+    pub refusals: usize,
 }

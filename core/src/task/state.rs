@@ -1,6 +1,6 @@
 //! Where a task stands.
 
-use std::{error::Error, fmt};
+use std::{error::Error, fmt, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +61,11 @@ impl State {
     /// Whether the task has a place in its session's queue.
     pub fn holds_session(&self) -> bool {
         matches!(self, Self::Submitted | Self::Working | Self::AwaitingApproval(_))
+    }
+
+    /// If it completed with less than a whole reply, [why](StopReason::shortfall).
+    pub fn shortfall(&self) -> Option<(&'static str, &'static str)> {
+        if let Self::Completed(reason) = self { reason.shortfall() } else { None }
     }
 
     /// The state without its details.
@@ -134,8 +139,31 @@ pub enum StopReason {
     MaxTokens,
     /// It reached a limit on requests to its model.
     MaxRequests,
-    /// A content filter stopped it.
+    /// It refused, or a content filter stopped it.
     Filtered,
+    /// It ended without having said or done anything.
+    Empty,
+}
+
+impl StopReason {
+    /// Unless it had said all: the reason's name for programs, and a line for people.
+    pub fn shortfall(self) -> Option<(&'static str, &'static str)> {
+        Some(match self {
+            Self::Finished => return None,
+            Self::MaxTokens => ("max_tokens", "The reply was cut off at a limit on tokens."),
+            Self::MaxRequests => {
+                ("max_turn_requests", "The agent ran out of steps before it had finished.")
+            }
+            Self::Filtered => ("refusal", "The agent refused, or a content filter stopped it."),
+            Self::Empty => ("empty", "The agent gave no reply."),
+        })
+    }
+
+    /// The reason whose [shortfall](Self::shortfall) has this name.
+    pub fn named(name: &str) -> Option<Self> {
+        let all = [Self::MaxTokens, Self::MaxRequests, Self::Filtered, Self::Empty];
+        all.into_iter().find(|reason| reason.shortfall().is_some_and(|(own, _)| own == name))
+    }
 }
 
 /// Why a task failed, in words that are safe to show its caller.
@@ -146,12 +174,25 @@ pub struct Failure {
     pub code: FailureCode,
     /// For people.
     pub text: String,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    is_passing: bool,
 }
 
 impl Failure {
     /// A failure with this code and explanation.
     pub fn new(code: FailureCode, text: impl Into<String>) -> Self {
-        Self { code, text: text.into() }
+        Self { code, text: text.into(), is_passing: false }
+    }
+
+    /// Says whether the cause will pass, as an overload does, and so was not the message. If so,
+    /// the turn stays in its agent's history, so that "try again" means something.
+    #[must_use]
+    pub fn passing(self, is_passing: bool) -> Self {
+        Self { is_passing, ..self }
+    }
+
+    pub(crate) fn is_passing(&self) -> bool {
+        self.is_passing || self.code == FailureCode::Interrupted
     }
 
     /// A back end's failure, told in these `words`. The cause goes to the log, under a reference.

@@ -13,6 +13,7 @@ use partywall_agent_a2a::A2aAgent;
 use partywall_core::{
     agent::{ArtifactChunk, Ending},
     content::{Artifact, Content, Part},
+    task::StopReason,
 };
 
 use super::{
@@ -268,4 +269,57 @@ async fn a_check_tries_the_card_and_the_endpoint() {
         let advice = agent(url, json!({})).check().await.unwrap_err().to_string();
         assert!(advice.contains(expected), "{advice}");
     }
+}
+
+#[tokio::test]
+async fn a_closing_remark_is_the_reply_only_of_an_agent_that_gave_no_other() {
+    for (has_artifact, expected) in [(true, "You owe 42."), (false, "Finished.")] {
+        let mut ended = task("TASK_STATE_COMPLETED", "You owe 42.");
+        ended["status"]["message"] =
+            json!({ "messageId": "m", "parts": [{ "text": "Finished." }] });
+        ended["artifacts"].as_array_mut().unwrap().retain(|_| has_artifact);
+        let remote = scripted(card("/"), move |_| result(json!({ "task": ended }))).await;
+        let shown = front(agent(remote.url(), json!({}))).await.user("alice").send(hello()).await;
+        assert_eq!((reply(&shown), &shown["artifacts"][1]), (&json!(expected), &Value::Null));
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_is_not_whole_says_why_through_both_doors() {
+    let (remote, puppet) = Door::open(&Storage::memory().await).await;
+    let door = front(agent(&remote.url(), json!({}))).await;
+    for (text, reason, named) in [
+        ("whole", StopReason::Finished, Value::Null),
+        ("half", StopReason::MaxTokens, json!("max_tokens")),
+        ("", StopReason::Filtered, json!("refusal")),
+        ("", StopReason::Finished, json!("empty")),
+    ] {
+        let alice = door.user("alice");
+        let (ended, ()) = tokio::join!(alice.send(hello()), async {
+            let turn = puppet.turn().await;
+            turn.say(text).unwrap();
+            turn.end(Ending::Done(reason));
+        });
+        let said = &ended["status"]["message"];
+        assert_eq!((state(&ended), &said["metadata"]["stopReason"]), ("COMPLETED", &named));
+        assert_eq!(said["parts"][0]["text"].is_string(), named.is_string());
+        assert_eq!(reply(&ended).as_str().unwrap_or_default(), text);
+    }
+}
+
+#[tokio::test]
+async fn cancelling_a_question_cancels_the_remote_one() {
+    let (remote, puppet) = Door::open(&Storage::memory().await).await;
+    let door = front(agent(&remote.url(), json!({}))).await;
+    let alice = door.user("alice");
+    let (asked, theirs) = tokio::join!(alice.send(hello()), async {
+        let turn = puppet.turn().await;
+        let task = turn.task();
+        turn.end(Ending::NeedsInput(vec![Part::text("Which?")]));
+        json!({ "id": task })
+    });
+    let gateway = remote.user("gateway");
+    assert_eq!(state(&gateway.call("GetTask", theirs.clone()).await), "INPUT_REQUIRED");
+    alice.call("CancelTask", json!({ "id": asked["id"] })).await;
+    assert_eq!(state(&gateway.call("GetTask", theirs).await), "CANCELED");
 }

@@ -100,7 +100,7 @@ async fn a_body_that_is_no_request_is_told_so() {
         assert_eq!(answer(alice.request(Method::POST, "/message:send").body(body)).await.0, 400);
     }
     let form = alice.request(Method::POST, "/message:send").header("content-type", "text/plain");
-    assert_eq!(answer(form.body(hello().to_string())).await.0, 415);
+    assert_eq!(answer(form.body(hello().to_string())).await.0, 400);
     assert_eq!(answer(alice.request(Method::PUT, "/tasks")).await.0, 404);
     assert_eq!(answer(alice.request(Method::GET, "")).await.0, 405);
     assert_eq!(alice.count().await, 0);

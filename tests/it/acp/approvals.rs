@@ -117,7 +117,10 @@ async fn the_first_answer_wins_and_the_editors_question_is_withdrawn() {
 
 #[tokio::test]
 async fn a_lapsed_credential_approves_nothing_until_it_is_renewed() {
-    for (renewed, outcome) in [(false, "false None"), (true, r#"true Some("once")"#)] {
+    for (renewed, outcome) in [
+        (false, (StopReason::Cancelled, "")),
+        (true, (StopReason::EndTurn, r#"true Some("once")"#)),
+    ] {
         let (rig, revoked) = (Rig::in_memory().await, Signal::new());
         let gate = Gate::new(Revocable(revoked.clone()));
         let editor = Editor::open(&rig.door, AGENT, Access::Token(gate)).await;
@@ -129,7 +132,6 @@ async fn a_lapsed_credential_approves_nothing_until_it_is_renewed() {
             editor.sign_in("fresh").await.unwrap();
         }
         question.choose("once");
-        turn.await.unwrap();
-        assert_eq!(editor.take_reply(), outcome);
+        assert_eq!((turn.await.unwrap(), &*editor.take_reply()), outcome);
     }
 }

@@ -220,3 +220,11 @@ fn a_bad_setting_is_named() {
         assert!(refusal(json!({"command": ["sh"], key: 0})).unwrap().starts_with(key));
     }
 }
+
+#[tokio::test]
+async fn too_long_a_line_fails_its_turn_and_the_next_one_works() {
+    let rig = Rig::in_memory(|_| {}).await;
+    let (alice, session) = rig.chat("alice").await;
+    assert_eq!(code(alice.prompt(&session, "flood").await), -32603);
+    assert_eq!(run(&alice, &session, "hello").await, "ok");
+}

@@ -45,6 +45,10 @@ async fn a_reply_streams_and_the_exit_status_tells_how_its_task_ended() {
 
     let done = run(&home, &["send", "work"]).await.ends(0, "[make: ");
     run(&home, &["tasks", "cancel", done.task()]).await.ends(1, "already ended");
+    let empty = run(&home, &["send", "mute"]).await.ends(8, "The agent gave no reply.");
+    run(&home, &["tasks", "get", empty.task()]).await.ends(8, "The agent gave no reply.");
+    // A hangup leaves the server running.
+    server.signal(Signal::HUP);
     let failed = run(&home, &["send", "--json", "choke"]).await.ends(3, "");
     assert_eq!(failed.json()["status"]["state"], "TASK_STATE_FAILED");
 

@@ -6,7 +6,7 @@ use partywall_core::hub::{
     AgentId, ChannelId,
     ChannelType::Conversation,
     EndpointId, Envelope, Hub, Task, TaskId,
-    store::{After, Digest, HubStore, Realm, Whose},
+    store::{After, Digest, Erased, HubStore, Realm, Whose},
 };
 use serde_json::{from_value, json};
 
@@ -152,7 +152,12 @@ async fn an_erasure_takes_one_persons_things_and_leaves_her_namesakes(storage: &
     let (hers, his) = (scene.endpoint(scene.ana.id).await, scene.endpoint(scene.ben.id).await);
     assert_eq!(scene.texts().await, ["his", "hers"]);
 
-    scene.store.erase_from_hub(scope("ana").await.principal()).await.unwrap();
+    for expected in [Erased { identities: 1, tasks: 1, posts: 1 }, Erased::default()] {
+        assert_eq!(
+            scene.store.erase_from_hub(scope("ana").await.principal()).await.unwrap(),
+            expected
+        );
+    }
     assert_eq!(scene.found_by(&scene.realm, hers).await, [false; 14]);
     assert_eq!(scene.texts().await, ["his"]);
     assert!(scene.owed_to_ben(his).await.is_empty());

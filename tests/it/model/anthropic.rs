@@ -71,21 +71,23 @@ async fn a_request_holds_the_settings_the_tools_and_the_files() {
     let parts = vec![Part::text(" "), file("image/png", "a,b"), file("application/pdf", "a,b")];
     let view = rig.chat().await.send(parts).await;
     assert_eq!((view.state(), &*view.reply()), (&DONE, "seen"));
-    assert!(outputs(&view).any(|output| *output == Output::Usage(Usage::new(25, 9))));
+    assert!(outputs(&view).any(|output| *output == Output::Usage(Usage::new(25, 9).cached(20))));
 
     let asked = &rig.script.asked()[0];
     assert_eq!(asked.path, "/v1/messages");
     assert_eq!(asked.headers["x-api-key"], "sk-1");
     assert_eq!(asked.headers["anthropic-version"], "2023-06-01");
+    let mark = json!({"type": "ephemeral"});
     let source = |kind| json!({"type": "base64", "media_type": kind, "data": "YSxi"});
     let content = json!([
         {"type": "image", "source": source("image/png")},
-        {"type": "document", "source": source("application/pdf")},
+        {"type": "document", "source": source("application/pdf"), "cache_control": mark},
     ]);
     let schema = json!({"type": "object", "properties": {}});
     let tool = |name| json!({"name": name, "description": "", "input_schema": schema});
     let body = json!({
-        "model": "tiny", "max_tokens": 99, "stream": true, "system": "Be brief.",
+        "model": "tiny", "max_tokens": 99, "stream": true,
+        "system": [{"type": "text", "text": "Be brief.", "cache_control": mark}],
         "messages": [{"role": "user", "content": content}], "tools": [tool("read"), tool("write")],
     });
     assert_eq!(asked.body, body);
@@ -113,7 +115,10 @@ async fn signed_thinking_goes_back_unchanged_and_in_its_place() {
         |text, signature| json!({"type": "thinking", "thinking": text, "signature": signature});
     let said = |text| json!({"type": "text", "text": text});
     let call = json!({"type": "tool_use", "id": "t1", "name": "read", "input": {}});
-    let result = json!({"type": "tool_result", "tool_use_id": "t1", "content": "read ran", "is_error": false});
+    let result = json!({
+        "type": "tool_result", "tool_use_id": "t1", "content": "read ran", "is_error": false,
+        "cache_control": {"type": "ephemeral"},
+    });
     let messages = rig.script.messages();
     assert_eq!(
         messages[1]["content"],
@@ -132,7 +137,7 @@ async fn a_limit_or_a_refusal_is_the_stop_reason() {
         ("refusal", StopReason::Filtered),
         ("stop_sequence", StopReason::Finished),
     ] {
-        let view = rig(vec![message(&[], reason)]).await.chat().await.say("hi").await;
+        let view = rig(vec![message(&[text("So")], reason)]).await.chat().await.say("hi").await;
         assert_eq!(view.state(), &State::Completed(stop));
     }
 }
@@ -143,9 +148,15 @@ async fn overload_is_tried_again_only_before_the_reply_begins() {
         json!({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}});
     let half = begun(&[text("half"), call("t1", "read", "{}")]);
     let broken = Answer::events(&[half.clone(), vec![overloaded.clone()]].concat());
-    let rig = rig(vec![Answer::json(529, &overloaded), broken, Answer::events(&half)]).await;
+    let rig = rig(vec![
+        Answer::json(529, &overloaded),
+        Answer::events(&[begun(&[]), vec![overloaded]].concat()),
+        broken,
+        Answer::events(&half),
+    ])
+    .await;
     let chat = rig.chat().await;
-    for requests in [2, 3] {
+    for requests in [3, 4] {
         let view = chat.say("hi").await;
         assert!(has_failed(&view) && rig.mcp.ran().is_empty());
         assert_eq!((&*view.reply(), rig.script.asked().len()), ("half", requests));

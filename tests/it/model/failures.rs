@@ -44,18 +44,18 @@ async fn retry_after_is_honoured() {
 
 #[tokio::test]
 async fn a_refusal_a_redirect_or_a_long_wait_is_not_tried_again() {
-    for answer in [
-        status(400),
-        Answer::http(307, "location: /v1/elsewhere", ""),
-        Answer::http(429, "retry-after: 3600", ""),
-        Answer::http(503, "retry-after: Fri, 01 Jan 2100 00:00:00 GMT", ""),
-        Answer::json(200, &json!({"error": "no such model"})),
+    for (answer, first) in [
+        (status(400), "again"),
+        (Answer::http(307, "location: /v1/elsewhere", ""), "again"),
+        (Answer::http(429, "retry-after: 3600", ""), "hi"),
+        (Answer::http(503, "retry-after: Fri, 01 Jan 2100 00:00:00 GMT", ""), "hi"),
+        (Answer::json(200, &json!({"error": "no such model"})), "again"),
     ] {
         let (script, chat) = openai([answer, Answer::saying("ok")], json!({})).await;
         assert!(has_failed(&chat.say("hi").await));
         assert_eq!(script.asked().len(), 1);
         assert_eq!(chat.say("again").await.reply(), "ok");
-        assert_eq!(script.messages(), json!([{"role": "user", "content": "again"}]));
+        assert_eq!(script.messages()[0], json!({"role": "user", "content": first}));
     }
 }
 

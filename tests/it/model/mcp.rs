@@ -84,13 +84,20 @@ async fn answer(
     Json(request): Json<Value>,
 ) -> Response {
     if !record.lock().unwrap().admits(headers, &request) {
-        return StatusCode::BAD_REQUEST.into_response();
+        return (StatusCode::BAD_REQUEST, reply(&Value::Null, "error", error(-32000)))
+            .into_response();
     }
     if request["method"] == "tools/call" {
         return call(&request).await;
     }
     let mut record = record.lock().unwrap();
-    let tool = |name: &&str| json!({"name": name, "inputSchema": {"$schema": "draft-07"}});
+    let tool = |name: &&str| match *name {
+        "malformed" => json!({"name": name, "inputSchema": 7}),
+        "union" => {
+            json!({"name": name, "inputSchema": {"anyOf": [{"properties": {"ids": {"type": "array"}}}, {}]}})
+        }
+        _ => json!({"name": name, "inputSchema": {"$schema": "draft-07"}}),
+    };
     let capabilities = json!({"tools": {}});
     match request["method"].as_str().unwrap() {
         "initialize" if record.has_no_handshake => reply(&request, "error", error(-32601)),
@@ -98,7 +105,10 @@ async fn answer(
             let session = Uuid::new_v4().to_string();
             record.sessions.push(session.clone());
             let info = json!({"name": "test", "version": "1"});
-            let hello = json!({"protocolVersion": "2025-03-26", "capabilities": capabilities, "serverInfo": info});
+            let mut hello = json!({"protocolVersion": "2025-03-26", "capabilities": capabilities, "serverInfo": info});
+            if record.tools.contains(&"union") {
+                hello["instructions"] = "Count from the floor.".into();
+            }
             ([("mcp-session-id", session)], reply(&request, "result", hello)).into_response()
         }
         "server/discover" => {

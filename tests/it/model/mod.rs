@@ -3,12 +3,14 @@
 mod anthropic;
 mod approvals;
 mod connections;
+mod endings;
 mod failures;
 mod mcp;
 mod openai;
 mod rig;
 pub(crate) mod script;
 mod settings;
+mod strict;
 mod tools;
 
 use std::sync::Arc;

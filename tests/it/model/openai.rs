@@ -119,23 +119,33 @@ async fn a_limit_or_a_filter_is_the_stop_reason() {
         ("content_filter", StopReason::Filtered),
         ("eos", StopReason::Finished),
     ] {
-        let view = openai([Answer::events(&[finish(reason)])], json!({})).await.1.say("hi").await;
+        let view =
+            openai([Answer::events(&[delta(json!({"content": "So"})), finish(reason)])], json!({}))
+                .await
+                .1
+                .say("hi")
+                .await;
         assert_eq!(view.state(), &State::Completed(stop));
     }
 }
 
 #[tokio::test]
-async fn the_oldest_whole_turns_are_left_out_past_the_budget() {
-    let answers = vec![Answer::saying(&"r".repeat(30)); 5];
-    let (script, chat) = openai(answers, json!({"context_budget_tokens": 50})).await;
-    for letter in ["a", "b", "c", "d"] {
-        chat.say(&letter.repeat(30)).await;
-    }
-    let initials = || -> String {
+async fn past_the_budget_the_oldest_whole_turns_make_room_for_several_more() {
+    let answers = vec![Answer::saying(&"r".repeat(30)); 10];
+    let (script, chat) = openai(answers, json!({"context_budget_tokens": 110})).await;
+    let mut initials = Vec::new();
+    for (letter, length) in "abcdefghij".chars().zip([30; 9].into_iter().chain([3000])) {
+        chat.say(&letter.to_string().repeat(length)).await;
         let messages = script.messages();
-        messages.as_array().unwrap().iter().map(|m| &m["content"].as_str().unwrap()[..1]).collect()
-    };
-    assert_eq!(initials(), "brcrd");
-    chat.say(&"e".repeat(3000)).await;
-    assert_eq!(initials(), "e");
+        let said = messages.as_array().unwrap().iter().step_by(2);
+        initials.push(String::from_iter(said.map(|m| &m["content"].as_str().unwrap()[..1])));
+    }
+    assert_eq!(initials[5..], ["abcdef", "efg", "efgh", "efghi", "j"]);
+}
+
+#[tokio::test]
+async fn half_a_surrogate_pair_fails_nothing() {
+    let half = r#"data: {"choices": [{"delta": {"content": "a\ud83c"}, "finish_reason": "stop"}]}"#;
+    let view = openai([Answer::stream(half)], json!({})).await.1.say("hi").await;
+    assert_eq!((view.state(), &*view.reply()), (&DONE, "a\u{fffd}"));
 }

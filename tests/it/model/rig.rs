@@ -124,6 +124,7 @@ impl Judge {
         let blocks =
             |kind: &'static str| list("content").into_iter().filter(move |b| b["type"] == kind);
         match message["role"].as_str().unwrap() {
+            "system" => {}
             "tool" => self.result(&message["tool_call_id"], &message["content"]),
             "user" if blocks("tool_result").next().is_some() => {
                 blocks("tool_result").for_each(|b| self.result(&b["tool_use_id"], &b["content"]));

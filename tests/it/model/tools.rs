@@ -72,7 +72,7 @@ async fn whatever_goes_wrong_with_a_call_goes_back_to_the_model() {
 
 #[tokio::test]
 async fn a_result_becomes_bounded_text() {
-    let image = json!({"type": "image", "data": "YQ==", "mimeType": "image/png"});
+    let image = json!({"type": "image", "data": "YQ==", "mimeType": "image/bmp"});
     let resource = json!({"type": "resource", "resource": {"uri": "file:///a", "text": "inside"}});
     let results = [
         json!({"content": [image, resource]}),
@@ -86,20 +86,23 @@ async fn a_result_becomes_bounded_text() {
     let rig = Rig::new(OpenAi, vec![call, OpenAi.saying("ok")], extra).await;
     rig.chat().await.say("look").await;
     let cut = "é".repeat(15) + "\n[10 more bytes are left out]";
-    assert_eq!(rig.results(), ["[image, image/png]\ninside", r#"{"n":1}"#, "(no output)", &cut]);
+    assert_eq!(rig.results(), ["[image, image/bmp]\ninside", r#"{"n":1}"#, "(no output)", &cut]);
 }
 
 #[tokio::test]
-async fn past_max_steps_the_task_fails_and_its_calls_are_remembered() {
+async fn past_max_steps_the_turn_stops_and_its_calls_are_remembered() {
     for provider in PROVIDERS {
         let call = provider.calling(&[("read", "")]);
         let answers = vec![call.clone(), call, provider.saying("ok")];
         let rig = Rig::new(provider, answers, json!({"max_steps": 2})).await;
         let chat = rig.chat().await;
-        assert!(has_failed(&chat.say("loop for ever").await));
+        assert_eq!(
+            chat.say("loop for ever").await.state(),
+            &State::Completed(StopReason::MaxRequests)
+        );
         assert_eq!(chat.say("well?").await.reply(), "ok");
         assert_eq!(rig.results(), ["read ran"; 2]);
-        assert!(!rig.script.messages().to_string().contains("loop for ever"));
+        assert!(rig.script.messages().to_string().contains("loop for ever"));
     }
 }
 
@@ -108,9 +111,14 @@ async fn only_a_complete_reply_runs_its_calls() {
     for (ending, state, runs) in [
         (vec![finish("stop")], Some(DONE), 1),
         (vec![finish("length")], Some(State::Completed(StopReason::MaxTokens)), 0),
+        (vec![finish("something new")], Some(DONE), 1),
+        (vec![finish("content_filter")], Some(State::Completed(StopReason::Filtered)), 0),
+        (vec![finish("error")], None, 0),
         (vec![], None, 0),
     ] {
-        let answer = Answer::events(&[vec![call_to_read("{}")], ending].concat());
+        let answer = Answer::events(
+            &[vec![delta(json!({"content": "So"})), call_to_read("{}")], ending].concat(),
+        );
         let rig = Rig::new(OpenAi, vec![answer, OpenAi.saying("ok")], json!({})).await;
         let chat = rig.chat().await;
         let view = chat.say("look").await;
@@ -166,4 +174,43 @@ async fn a_tool_keeps_its_name_unless_it_is_shared_or_unfit() {
     assert_eq!(names, ["one__find", "a_b", "a_b_2", "two__find", "list"]);
     assert_eq!([one.ran(), two.ran()], [["a.b"], ["find"]]);
     assert_eq!(view.task.approval().unwrap().call.title, "one__find");
+}
+
+#[tokio::test]
+async fn a_results_image_and_structure_reach_the_model_in_later_turns_too() {
+    let image = json!({"type": "image", "data": "cGl4ZWw=", "mimeType": "image/png"});
+    let result = json!({"content": [image], "structuredContent": {"jar": "medlar"}});
+    for provider in PROVIDERS {
+        let call = provider.calling(&[("read", &json!({"result": result}).to_string())]);
+        let rig =
+            Rig::new(provider, vec![call, provider.saying("ok"), provider.saying("ok")], json!({}))
+                .await;
+        let chat = rig.chat().await;
+        for text in ["look", "and again?"] {
+            chat.say(text).await;
+            // Once in the call's arguments, and once in its result.
+            let sent = rig.script.messages().to_string();
+            assert_eq!(["cGl4ZWw=", "medlar"].map(|it| sent.matches(it).count()), [2, 2], "{sent}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_is_hidden_malformed_or_refused_is_left_out_and_the_rest_work() {
+    let mcp = Mcp::offering(&["secret", "malformed", "refused", "read"]).await;
+    let refusal = Answer::json(
+        400,
+        &json!({"error": {"message": "Invalid schema", "param": "tools[0].function.parameters"}}),
+    );
+    let answers =
+        vec![refusal, OpenAi.calling(&[("secret", ""), ("read", "")]), OpenAi.saying("ok")];
+    let tools = json!({"files": {"url": mcp.url, "allow": ["*"], "hide": ["sec*"]}});
+    let rig = Rig::new(OpenAi, answers, json!({"tools": tools, "instructions": "Be brief."})).await;
+    assert_eq!(rig.chat().await.say("look").await.reply(), "ok");
+    let body = rig.script.asked().pop().unwrap().body;
+    assert_eq!(
+        Vec::from_iter(body["tools"].as_array().unwrap().iter().map(|it| &it["function"]["name"])),
+        ["read"]
+    );
+    assert_eq!(mcp.ran(), ["read"]);
 }

@@ -18,14 +18,50 @@ use crate::support::{
 
 on_stores!([sqlite, postgres]: [
     erasing_takes_one_persons_tasks_and_nobody_elses,
+    erasing_from_a_database_that_no_server_has_used_fails,
     erasing_stops_a_turn_in_another_process,
     erasing_leaves_stubs_in_a_shared_channel,
 ]);
 
-async fn erase_alice(home: &Home, storage: &Storage) {
+async fn erase_alice(home: &Home, storage: &Storage) -> String {
     let mut erase = home.partywall(&["erase", "--subject", "alice", "--store", &storage.url()]);
     let output = soon(erase.output()).await.unwrap();
     assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+async fn erasing_from_a_database_that_no_server_has_used_fails(storage: &Storage) {
+    let (home, url) = (Home::new(), storage.url());
+    if let Some(file) = url.strip_prefix("sqlite://") {
+        std::fs::create_dir_all(std::path::Path::new(file).parent().unwrap()).unwrap();
+        std::fs::write(file, "").unwrap();
+    }
+    let output = soon(home.partywall(&["erase", "--subject", "alice", "--store", &url]).output())
+        .await
+        .unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        !output.status.success() && said.contains("no partywall server has ever used"),
+        "{said}"
+    );
+}
+
+#[tokio::test]
+async fn erased_text_is_in_none_of_sqlites_files() {
+    let (home, storage) = (Home::configured(&listing(&EVERYONE, "")), Storage::sqlite().await);
+    let server = home.serve(&["--store", &storage.url()]).await;
+    for who in ["alice", "bob"] {
+        send(&server, who, &format!("secret of {who}")).await;
+    }
+    let found = || {
+        let files = ["", "-wal"].map(|suffix| storage.url().replace("sqlite://", "") + suffix);
+        let bytes = files.map(|file| std::fs::read(file).unwrap()).concat();
+        ["alice", "bob"]
+            .map(|who| String::from_utf8_lossy(&bytes).contains(&format!("secret of {who}")))
+    };
+    assert_eq!(found(), [true, true]);
+    erase_alice(&home, &storage).await;
+    assert_eq!(found(), [false, true]);
 }
 
 async fn erasing_takes_one_persons_tasks_and_nobody_elses(storage: &Storage) {
@@ -35,7 +71,8 @@ async fn erasing_takes_one_persons_tasks_and_nobody_elses(storage: &Storage) {
     for who in EVERYONE {
         tasks.push(send(&server, who, "hello").await);
     }
-    erase_alice(&home, storage).await;
+    assert!(erase_alice(&home, storage).await.contains("(conversations: 2)"));
+    assert!(erase_alice(&home, storage).await.starts_with("Found nothing of"));
     for ((who, task), is_kept) in EVERYONE.iter().zip(&tasks).zip([false, false, true, true]) {
         assert_eq!(finds(&server, who, task).await, is_kept, "{who}");
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use partywall_core::{
-    agent::ToolCall,
+    agent::{Output, ToolCall, Usage},
     task::{ApprovalRequest, Decision},
 };
 
@@ -15,6 +15,7 @@ on_every_store!(
     a_parked_turn_resumes_where_the_answer_arrives,
     nothing_but_the_persons_exact_answer_settles_it,
     her_answer_on_the_context_is_a_task_with_the_same_outcome,
+    cancelling_her_answer_stops_the_turn_whose_tokens_count_once,
     an_unanswered_approval_cancels_its_task,
 );
 
@@ -162,4 +163,28 @@ async fn an_unanswered_approval_cancels_its_task(storage: &Storage) {
     let (accepted, turn) = (send(&alice, "again").await, replica.agent.turn().await);
     assert!(turn.ask(request(briefly)).await.is_err());
     assert_eq!(rest(accepted.feed).await.1, State::Canceled);
+}
+
+async fn cancelling_her_answer_stops_the_turn_whose_tokens_count_once(storage: &Storage) {
+    let (replica, other) = (Replica::start(storage).await, Replica::start(storage).await);
+    let waiting = parked(&replica, "concierge for alice", HOUR).await;
+    let alice = replica.caller("alice").await;
+    let mut hers =
+        alice.submit(saying("yes").deciding(Some(answer(&waiting, true)))).await.unwrap();
+    let turn = replica.agent.turn().await;
+    turn.emit(Output::Usage(Usage::new(5, 1))).unwrap();
+    turn.say("working").unwrap();
+    while !matches!(
+        soon(hers.feed.next()).await.unwrap().unwrap().event.output(),
+        Some(Output::Text(_))
+    ) {}
+
+    let cancelled = other.caller("alice").await.cancel(hers.view.task.id).await.unwrap();
+    let original = alice.task(waiting.task.id).await.unwrap();
+    assert_eq!([cancelled.view.state(), original.state()], [&State::Canceled; 2]);
+    assert!(!cancelled.too_late);
+    let costs = |view: &TaskView| {
+        view.log.iter().filter(|it| matches!(it.output(), Some(Output::Usage(_)))).count()
+    };
+    assert_eq!([&cancelled.view, &original].map(costs), [0, 1]);
 }

@@ -1,6 +1,7 @@
 //! Why a call failed.
 
 use partywall_a2a_wire::{Fields, Malformed};
+use partywall_core::json;
 use reqwest::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +41,7 @@ fn advice(status: StatusCode) -> &'static str {
 }
 
 pub(super) fn object(text: &str) -> Result<Fields, Malformed> {
-    let screened = partywall_core::json::screen(text.as_bytes()).ok();
-    let json = screened.and_then(|()| serde_json::from_str(text).ok());
+    let mended = json::mend(text.as_bytes());
+    let json = json::screen(&mended).ok().and_then(|()| serde_json::from_slice(&mended).ok());
     Fields::of("the body", json.ok_or(Malformed::new("the body", "must be JSON"))?)
 }

@@ -1,11 +1,15 @@
 //! What a model is shown, in terms that belong to no one provider.
 
+mod memo;
 pub(crate) mod parts;
 mod step;
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
-use partywall_core::{agent::Turn, content::Part, conversation::Exchange, store::StoreError};
+pub(crate) use memo::Memo;
+use partywall_core::{
+    agent::Turn, content::Part, conversation::Exchange, store::StoreError, task::State,
+};
 pub(crate) use step::{Call, Step, Target};
 
 /// Tokenizers differ; this errs towards too many tokens for prose and is about right for code.
@@ -16,6 +20,9 @@ pub(crate) const NO_MESSAGE: &str = "(no message)";
 
 /// A message, and the steps that the model took in answer.
 pub(crate) struct Round {
+    turn: u64,
+    /// Its turn failed or was cancelled, so the model may never have taken its message.
+    is_unanswered: bool,
     pub(crate) message: Vec<Part>,
     pub(crate) steps: Vec<Step>,
 }
@@ -27,45 +34,68 @@ impl Round {
         if steps.last().is_none_or(|step| !step.calls.is_empty()) {
             steps.push(Step::default());
         }
+        let is_unanswered = !matches!(exchange.state, State::Completed(_));
         let message = exchange.message.map_or(vec![Part::text(NO_MESSAGE)], |said| said.parts);
-        Self { message, steps }
+        Self { turn: exchange.turn, is_unanswered, message, steps }
     }
 
     fn tokens(&self) -> usize {
         let message = self.message.iter().map(parts::tokens);
         message.chain(self.steps.iter().map(Step::tokens)).sum()
     }
+
+    fn unsign(&mut self) -> bool {
+        any_of(&mut self.steps, Step::unsign)
+    }
+
+    fn name_files(&mut self) -> bool {
+        let files = self.message.iter_mut().filter(|part| parts::is_binary(part));
+        any_of(files, |file| {
+            *file = Part::text(file.describe());
+            true
+        }) | any_of(&mut self.steps, Step::drop_images)
+    }
 }
 
 /// The current turn, after as many of the latest earlier ones as fit in a budget of tokens.
+///
+/// Each method that changes what is sent returns whether it did.
 pub(crate) struct Conversation {
-    past: Vec<Round>,
+    past: VecDeque<Round>,
     current: Round,
     budget: usize,
+    pub(crate) memo: Memo,
 }
 
 impl Conversation {
     pub(crate) fn opening(message: Vec<Part>, budget: usize) -> Self {
-        Self { past: Vec::new(), current: Round { message, steps: Vec::new() }, budget }
+        let current = Round { turn: 0, is_unanswered: false, message, steps: Vec::new() };
+        Self { past: VecDeque::new(), current, budget, memo: Memo::default() }
     }
 
     pub(crate) async fn recall(
         turn: &Turn,
         provider: &str,
         budget: usize,
+        memo: Memo,
     ) -> Result<Self, StoreError> {
-        let mut this = Self::opening(turn.message().parts.clone(), budget);
+        let mut this = Self { memo, ..Self::opening(turn.message().parts.clone(), budget) };
         let so_far = turn.resumption().map(|resumption| resumption.output.clone());
-        this.current.steps = Step::read(so_far.unwrap_or_default(), provider);
+        (this.current.turn, this.current.steps) =
+            (turn.number(), Step::read(so_far.unwrap_or_default(), provider));
         let (mut history, mut spent) = (turn.history(), this.current.tokens());
-        while spent <= budget
-            && let Some(exchange) = history.latest().await?
+        while spent <= this.budget()
+            && let Some(exchange) =
+                history.latest().await?.filter(|it| it.turn >= this.memo.first_turn)
         {
-            let round = Round::past(exchange, provider);
-            spent += round.tokens();
-            this.past.push(round);
+            let mut round = Round::past(exchange, provider);
+            _ = round.turn < this.memo.signed_from && round.unsign();
+            _ = round.turn < this.memo.files_from && round.name_files();
+            if !(round.is_unanswered && round.turn < this.memo.unanswered_from) {
+                spent += round.tokens();
+                this.past.push_front(round);
+            }
         }
-        this.past.reverse();
         Ok(this)
     }
 
@@ -76,15 +106,63 @@ impl Conversation {
 
     /// The rounds to send now, oldest first.
     pub(crate) fn rounds(&mut self) -> Vec<&Round> {
-        let mut spent = self.current.tokens();
-        let fits = |round: &&Round| {
-            spent += round.tokens();
-            spent <= self.budget
-        };
-        let kept = self.past.iter().rev().take_while(fits).count();
-        self.past.drain(..self.past.len() - kept);
+        self.trim();
         self.tell_calls_apart();
         self.past.iter().chain([&self.current]).collect()
+    }
+
+    /// The model has had no room for what was last sent.
+    pub(crate) fn shorten(&mut self) -> bool {
+        let can = !self.past.is_empty();
+        self.memo.too_many_tokens = can.then(|| self.tokens());
+        can
+    }
+
+    /// Drops earlier turns' signatures.
+    pub(crate) fn unsign_past(&mut self) -> bool {
+        self.memo.signed_from = self.current.turn;
+        any_of(&mut self.past, Round::unsign)
+    }
+
+    pub(crate) fn unsign_current(&mut self) -> bool {
+        self.current.unsign()
+    }
+
+    pub(crate) fn leave_out_unanswered(&mut self) -> bool {
+        let before = self.past.len();
+        self.memo.unanswered_from = self.current.turn;
+        self.past.retain(|round| !round.is_unanswered);
+        self.past.len() < before
+    }
+
+    /// Gives only the names of earlier turns' files, and of tools' images. What the person has just
+    /// sent stays, since a reply that ignored it would be wrong.
+    pub(crate) fn name_files(&mut self) -> bool {
+        self.memo.files_from = self.current.turn;
+        any_of(&mut self.past, Round::name_files)
+            | any_of(&mut self.current.steps, Step::drop_images)
+    }
+
+    fn budget(&self) -> usize {
+        self.memo.too_many_tokens.map_or(self.budget, |refused| self.budget.min(refused / 4 * 3))
+    }
+
+    fn tokens(&self) -> usize {
+        self.past.iter().chain([&self.current]).map(Round::tokens).sum()
+    }
+
+    /// Past the budget it makes room for many turns at once, but keeps the latest if that fits.
+    fn trim(&mut self) {
+        let (budget, mut spent) = (self.budget(), self.tokens());
+        if spent <= budget {
+            return;
+        }
+        while spent > if self.past.len() > 1 { budget / 5 * 3 } else { budget }
+            && let Some(oldest) = self.past.pop_front()
+        {
+            spent -= oldest.tokens();
+            self.memo.first_turn = oldest.turn + 1;
+        }
     }
 
     /// Some servers give calls no id, or the same one each time, and then refuse them back.
@@ -101,4 +179,9 @@ impl Conversation {
 
 pub(crate) fn tokens_in(text: &str) -> usize {
     text.len().div_ceil(BYTES_PER_TOKEN)
+}
+
+/// Changes every one, and returns whether any changed.
+fn any_of<T>(all: impl IntoIterator<Item = T>, change: impl FnMut(T) -> bool) -> bool {
+    all.into_iter().map(change).filter(|changed| *changed).count() > 0
 }

@@ -33,8 +33,16 @@ impl<'a> File<'a> {
         BASE64_STANDARD.encode(self.bytes)
     }
 
+    pub(crate) fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64())
+    }
+
     fn text(&self) -> Option<&'a str> {
-        let is_text = self.media_type.starts_with("text/") || self.media_type == "application/json";
+        let is_text = self.media_type.starts_with("text/")
+            || matches!(
+                &*self.media_type,
+                "application/json" | "application/xml" | "application/yaml"
+            );
         is_text.then(|| str::from_utf8(self.bytes).ok()).flatten()
     }
 }
@@ -50,4 +58,9 @@ pub(super) fn tokens(part: &Part) -> usize {
         Some(file) => TOKENS_PER_FILE.max(file.bytes.len() / FILE_BYTES_PER_TOKEN),
         None => tokens_in(&in_words(part)),
     }
+}
+
+/// Whether a model may be sent its bytes.
+pub(super) fn is_binary(part: &Part) -> bool {
+    File::of(part).is_some_and(|file| file.text().is_none())
 }

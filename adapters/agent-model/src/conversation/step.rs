@@ -1,15 +1,19 @@
 //! One reply of a model's, and how it is kept in a turn's output.
 //!
 //! A step is emitted as its text, then a note, then its calls. The note holds what no door shows
-//! and the provider wants back. It is a stored format.
+//! and the provider wants back. The images in a call's result are a note of their own. Both are
+//! stored formats.
 
 use std::{collections::HashMap, mem};
 
-use partywall_core::agent::{Output, Progress, ToolCall};
+use partywall_core::{
+    agent::{Output, Progress, ToolCall},
+    content::Part,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{NO_REPLY, tokens_in};
+use super::{NO_REPLY, parts, tokens_in};
 
 const NEVER_RAN: &str = "This call was not run: its turn ended first.";
 const OUTCOME_LOST: &str = "This call was interrupted, and its outcome is unknown. It may have \
@@ -41,6 +45,9 @@ pub(crate) struct Call {
     /// The provider's other fields, which it wants back.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub(crate) opaque: Map<String, Value>,
+    /// The images in its result.
+    #[serde(skip)]
+    pub(crate) images: Vec<Part>,
 }
 
 /// A tool, by its server's name and its own.
@@ -54,10 +61,19 @@ impl Step {
     /// The steps in a turn's output. What another provider left there is not for this one.
     pub(super) fn read(output: Vec<Output>, provider: &str) -> Vec<Self> {
         let (mut steps, mut text, mut shown) = (Vec::new(), String::new(), HashMap::new());
+        let mut images = HashMap::new();
         for output in output {
             match output {
                 Output::Text(more) => text.push_str(&more),
                 Output::ToolCall(call) => _ = shown.insert(call.id.clone(), *call),
+                Output::Note(note) if note["images"].is_array() => {
+                    images.extend(
+                        note["of"]
+                            .as_str()
+                            .map(str::to_owned)
+                            .zip(Vec::deserialize(&note["images"]).ok()),
+                    );
+                }
                 Output::Note(note) => {
                     let step = Self::from_note(&note, provider);
                     steps.extend(step.map(|step| Self { text: mem::take(&mut text), ..step }));
@@ -69,6 +85,7 @@ impl Step {
         for step in &mut steps {
             // A crash may have fallen between the note and its calls.
             step.calls.retain_mut(|call| {
+                call.images = images.remove(&call.shown.id).unwrap_or_default();
                 shown.remove(&call.shown.id).map(|latest| call.shown = latest).is_some()
             });
         }
@@ -78,12 +95,22 @@ impl Step {
     fn from_note(note: &Value, provider: &str) -> Option<Self> {
         let mut step = Self::deserialize(note.get("step")?).ok()?;
         if note["provider"] != provider {
-            step.opaque = Value::Null;
-            for call in &mut step.calls {
-                (call.wire_id, call.opaque) = Default::default();
-            }
+            step.unsign();
+            step.calls.iter_mut().for_each(|call| call.wire_id.clear());
         }
         Some(step)
+    }
+
+    /// Drops all that is opaque, and returns whether there was any.
+    pub(super) fn unsign(&mut self) -> bool {
+        let of_calls =
+            self.calls.iter_mut().map(|call| mem::take(&mut call.opaque).len()).sum::<usize>();
+        !self.opaque.take().is_null() || of_calls > 0
+    }
+
+    /// Drops its calls' images, which their results still name, and returns whether there were any.
+    pub(super) fn drop_images(&mut self) -> bool {
+        self.calls.iter_mut().map(|call| mem::take(&mut call.images).len()).sum::<usize>() > 0
     }
 
     /// What must be emitted after its text, for it to be read back.
@@ -91,7 +118,7 @@ impl Step {
         let is_only_text = self.calls.is_empty() && self.opaque.is_null();
         let note =
             (!is_only_text).then(|| Output::Note(json!({"provider": provider, "step": self})));
-        note.into_iter().chain(self.calls.iter().map(|call| call.shown.clone().into())).collect()
+        note.into_iter().chain(self.calls.iter().flat_map(Call::record)).collect()
     }
 
     /// Its text, or a stand-in if it would otherwise be an empty message.
@@ -101,8 +128,11 @@ impl Step {
     }
 
     pub(super) fn tokens(&self) -> usize {
-        let of_call =
-            |call: &Call| tokens_in(&call.arguments().to_string()) + tokens_in(call.result());
+        let of_call = |call: &Call| {
+            tokens_in(&call.arguments().to_string())
+                + tokens_in(call.result())
+                + call.images.iter().map(parts::tokens).sum::<usize>()
+        };
         let opaque = if self.opaque.is_null() { 0 } else { tokens_in(&self.opaque.to_string()) };
         tokens_in(&self.text) + opaque + self.calls.iter().map(of_call).sum::<usize>()
     }
@@ -118,6 +148,13 @@ impl Call {
     pub(crate) fn result(&self) -> &str {
         let unfinished = if self.is_pending() { NEVER_RAN } else { OUTCOME_LOST };
         self.shown.result.as_ref().and_then(Value::as_str).unwrap_or(unfinished)
+    }
+
+    /// What must be emitted for it to be read back as it now stands.
+    pub(crate) fn record(&self) -> impl Iterator<Item = Output> + use<> {
+        let images = (!self.images.is_empty())
+            .then(|| Output::Note(json!({"of": self.shown.id, "images": self.images})));
+        images.into_iter().chain([self.shown.clone().into()])
     }
 
     pub(crate) fn is_pending(&self) -> bool {

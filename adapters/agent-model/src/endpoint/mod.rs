@@ -11,6 +11,7 @@ use events::Events;
 use partywall_core::agent::Output;
 use partywall_remote::{LazyClient, headers::redact, settings};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use retry::Retries;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 use tokio::time::timeout;
@@ -19,11 +20,12 @@ use url::Url;
 use crate::{
     InvalidSetting, Settings,
     error::Error,
-    provider::{Provider, Reply, Request, Stage},
+    provider::{Provider, Reader, Reply, Request, Stage},
 };
 
 /// The body's fields that make a request what it is.
-const RESERVED: [&str; 5] = ["model", "messages", "system", "stream", "tools"];
+const RESERVED: [&str; 7] =
+    ["model", "messages", "input", "system", "instructions", "stream", "tools"];
 /// How long to wait for a complete reply's cost.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -73,26 +75,44 @@ impl Endpoint {
         self.provider.name()
     }
 
-    /// Streams one reply into `sink`. Dropping the future hangs up, which stops the model.
+    pub(crate) fn model(&self) -> &str {
+        &self.model
+    }
+
+    /// Streams one reply into `sink`, trying again only while nothing has gone there. Dropping the
+    /// future hangs up, which stops the model.
     pub(crate) async fn complete(
         &self,
         request: &Request<'_>,
         sink: &mut Sink<'_>,
     ) -> Result<Reply, Error> {
-        let body = self.body(request);
-        let answer = retry::persist(|| self.send(body.clone())).await?;
-        let reply = self.read(answer, sink).await.map_err(|error| self.fit_for_log(error))?;
-        reply.usage.map(Output::Usage).map(sink).transpose()?;
-        Ok(reply)
+        let (body, mut retries, mut has_begun) = (self.body(request), Retries::new(), false);
+        loop {
+            let mut sink = |output: Output| {
+                has_begun |= !matches!(output, Output::Usage(_));
+                sink(output)
+            };
+            match self.ask(body.clone(), &mut sink).await {
+                Err(error) if !has_begun => retries.after(error).await?,
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Asks once, and hangs up at the first word of a reply.
     pub(crate) async fn probe(&self, request: &Request<'_>) -> Result<(), Error> {
-        let answer = self.send(self.body(request)).await?;
-        match self.read(answer, &mut |_| Err(Error::Unwanted)).await {
+        match self.ask(self.body(request), &mut |_| Err(Error::Unwanted)).await {
             Ok(_) | Err(Error::Unwanted) => Ok(()),
-            Err(error) => Err(self.fit_for_log(error)),
+            Err(error) => Err(error),
         }
+    }
+
+    async fn ask(&self, body: Bytes, sink: &mut Sink<'_>) -> Result<Reply, Error> {
+        let mut reader = self.provider.reader();
+        let read = async { read(self.send(body).await?, &mut *reader, sink).await }.await;
+        // What a reply cost is owed however it ended.
+        reader.usage().map(Output::Usage).map(sink).transpose()?;
+        read.and_then(|()| reader.finish()).map_err(|error| self.fit_for_log(error))
     }
 
     fn body(&self, request: &Request<'_>) -> Bytes {
@@ -101,32 +121,16 @@ impl Endpoint {
             fields.extend(self.extra.clone());
             fields.retain(|field, _| !self.omit.contains(field));
         }
+        if !self.omit.iter().any(|field| field == "cache_control") {
+            self.provider.mark_for_caching(&mut body);
+        }
         body.to_string().into()
     }
 
-    /// Returns once the reply has begun. Until then, the request is safe to send again.
     async fn send(&self, body: Bytes) -> Result<Events, Error> {
         let request = self.client.get().await?.post(self.url.clone()).headers(self.headers.clone());
         let reply = partywall_remote::Reply::to(request.body(body), self.silence).await?;
-        Events::open(reply).await.map_err(|error| self.fit_for_log(error))
-    }
-
-    async fn read(&self, mut events: Events, sink: &mut Sink<'_>) -> Result<Reply, Error> {
-        let mut reader = self.provider.reader();
-        while reader.stage() != Stage::Closed {
-            let data = if reader.stage() == Stage::Open {
-                events.next().await?.ok_or(Error::Unfinished)?
-            } else if let Ok(Ok(Some(data))) = timeout(LINGER, events.next()).await {
-                data
-            } else {
-                break;
-            };
-            match reader.read(&data) {
-                Err(Error::Unreadable(_)) if reader.stage() != Stage::Open => break,
-                outputs => outputs?.into_iter().try_for_each(&mut *sink)?,
-            }
-        }
-        Ok(reader.finish())
+        Events::open(reply).await
     }
 
     /// A server's complaint may quote the credential that it was sent.
@@ -136,6 +140,27 @@ impl Endpoint {
         }
         error
     }
+}
+
+async fn read(
+    mut events: Events,
+    reader: &mut dyn Reader,
+    sink: &mut Sink<'_>,
+) -> Result<(), Error> {
+    while reader.stage() != Stage::Closed {
+        let data = if reader.stage() == Stage::Open {
+            events.next().await?.ok_or(Error::Unfinished)?
+        } else if let Ok(Ok(Some(data))) = timeout(LINGER, events.next()).await {
+            data
+        } else {
+            break;
+        };
+        match reader.read(&data) {
+            Err(Error::Unreadable(_)) if reader.stage() != Stage::Open => break,
+            outputs => outputs?.into_iter().try_for_each(&mut *sink)?,
+        }
+    }
+    Ok(())
 }
 
 fn headers(provider: &dyn Provider, settings: &Settings) -> Result<HeaderMap, InvalidSetting> {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use reqwest::header::{HeaderMap, RETRY_AFTER};
+use tokio::time::sleep;
 
 use crate::error::Error;
 
@@ -15,21 +16,29 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 /// A server that asks for longer is not tried again: the caller had better hear now.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-/// Repeats `attempt` after a transient failure.
-pub(super) async fn persist<T, F: Future<Output = Result<T, Error>>>(
-    attempt: impl FnMut() -> F,
-) -> Result<T, Error> {
-    attempt
-        .retry(BACKOFF)
-        .when(Error::is_transient)
-        .adjust(|error, backoff| match error {
-            Error::Refused { retry_after: Some(asked), .. } => {
-                backoff.filter(|_| *asked <= LONGEST_WAIT).map(|backoff| *asked + backoff)
-            }
-            _ => backoff,
-        })
-        .notify(|error, wait| tracing::warn!(cause = ?error.to_string(), ?wait, "trying again"))
-        .await
+/// The tries that one request has left.
+pub(super) struct Retries(ExponentialBackoff);
+
+impl Retries {
+    pub(super) fn new() -> Self {
+        Self(BACKOFF.build())
+    }
+
+    /// Waits for the next try, or gives the error back if there is to be none.
+    pub(super) async fn after(&mut self, error: Error) -> Result<(), Error> {
+        let asked = if let Error::Refused { retry_after: Some(asked), .. } = error {
+            asked
+        } else {
+            Duration::ZERO
+        };
+        let may_pass = error.is_transient() && !error.is_too_long() && asked <= LONGEST_WAIT;
+        let Some(wait) = self.0.next().filter(|_| may_pass).map(|backoff| asked + backoff) else {
+            return Err(error);
+        };
+        tracing::warn!(cause = ?error.to_string(), ?wait, "trying again");
+        sleep(wait).await;
+        Ok(())
+    }
 }
 
 /// How long the server asks to be left alone, given in seconds or as a date.

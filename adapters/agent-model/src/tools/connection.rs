@@ -8,11 +8,18 @@ use std::{
 use partywall_child::{Exceeded, Pooled, Process};
 use rmcp::{
     RoleClient, ServiceError,
-    model::{CallToolRequestParams, CallToolResult, ClientConfig, Tool},
+    model::{
+        CallToolRequestParams, CallToolResult, ClientConfig, ListToolsRequest,
+        PaginatedRequestParams, Tool,
+    },
     service::RunningService,
 };
 use scopeguard::{ScopeGuard, guard};
+use serde::Deserialize;
+use serde_json::json;
 use tokio::time::timeout;
+
+use super::catalog::Listing;
 
 const MAX_PAGES: usize = 100;
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
@@ -34,8 +41,36 @@ impl Connection {
         Self { client, process, is_suspect, is_condemned, calls }
     }
 
-    pub(super) async fn list(&self) -> Result<Vec<Tool>, ServiceError> {
-        Ok(self.watched(self.client.list_all_tools_with_max_pages(MAX_PAGES)).await?.items)
+    pub(super) async fn list(&self) -> Result<Listing, ServiceError> {
+        let tools = async {
+            match self.client.list_all_tools_with_max_pages(MAX_PAGES).await {
+                Err(ServiceError::ResponseDecode { .. }) => self.list_one_by_one().await,
+                listed => Ok(listed?.items),
+            }
+        };
+        let instructions = self.client.peer_info().and_then(|server| server.instructions.clone());
+        Ok(Listing { tools: self.watched(tools).await?, instructions })
+    }
+
+    /// rmcp reads no tool of a page on which one is malformed.
+    async fn list_one_by_one(&self) -> Result<Vec<Tool>, ServiceError> {
+        let (mut tools, mut cursor) = (Vec::new(), None);
+        for _ in 0..MAX_PAGES {
+            let request =
+                ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+            let page = json!(self.client.send_request(request.into()).await?);
+            for tool in page["tools"].as_array().ok_or(ServiceError::UnexpectedResponse)? {
+                match (Tool::deserialize(tool), tool["name"].as_str()) {
+                    (Ok(tool), _) => tools.push(tool),
+                    (Err(_), tool) => tracing::warn!(tool, "a malformed tool is left out"),
+                }
+            }
+            cursor = page["nextCursor"].as_str().map(Into::into);
+            if cursor.is_none() {
+                break;
+            }
+        }
+        Ok(tools)
     }
 
     /// Dropping the future tells the server to stop.

@@ -2,7 +2,9 @@
 
 mod catalog;
 mod connection;
+mod http;
 mod outcome;
+mod schema;
 mod server;
 mod settings;
 mod transport;
@@ -11,7 +13,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use catalog::{Catalog, Offer, fit_name};
 use futures_util::future::{join_all, try_join_all};
-use partywall_core::{BoxError, Incident, agent::Turn, identity::Principal};
+use partywall_core::{BoxError, Incident, agent::Turn, content::Part, identity::Principal};
 pub(crate) use server::Leased;
 use server::Server;
 pub use settings::ToolServer;
@@ -60,12 +62,13 @@ impl Tools {
     }
 
     /// Runs the call once. Either way, the text is for the model and the caller to read.
+    /// The images are for the model.
     pub(crate) async fn call(
         &self,
         owner: &Principal,
         call: &Call,
         used: &mut Vec<Leased>,
-    ) -> Result<String, String> {
+    ) -> Result<(String, Vec<Part>), String> {
         let (server, tool) = self.server_of(call).ok_or("This tool is no longer offered.")?;
         server.call(owner, tool, call.arguments(), used).await
     }
@@ -76,6 +79,9 @@ impl Tools {
 
     fn server_of<'a>(&self, call: &'a Call) -> Option<(&Server, &'a str)> {
         let target = call.target.as_ref()?;
-        Some((self.0.get(&target.server)?, &target.tool))
+        Some((
+            self.0.get(&target.server).filter(|server| !server.hides(&target.tool))?,
+            &target.tool,
+        ))
     }
 }

@@ -1,18 +1,45 @@
-//! What a tool returned, as text.
+//! What a tool returned, as text and images.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use partywall_core::content::{Content, Part};
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
-/// The result's text, cut at `max_bytes`. It is an error if the tool said so.
-pub(super) fn read(result: &CallToolResult, max_bytes: usize) -> Result<String, String> {
-    let blocks: Vec<_> = result.content.iter().map(|block| in_words(&json!(block))).collect();
-    let text = match (blocks.join("\n"), &result.structured_content) {
-        (text, _) if !text.trim().is_empty() => text,
-        (_, Some(structured)) => structured.to_string(),
-        _ => "(no output)".to_owned(),
+use crate::conversation::parts::File;
+
+/// Anthropic takes 5 MB of base64.
+const MAX_IMAGE_BYTES: usize = 3_700_000;
+
+/// The result's text, cut at `max_bytes`, and its images. It is an error if the tool said so.
+pub(super) fn read(
+    result: &CallToolResult,
+    max_bytes: usize,
+) -> Result<(String, Vec<Part>), String> {
+    let blocks = Vec::from_iter(result.content.iter().map(|block| json!(block)));
+    let mut texts =
+        Vec::from_iter(blocks.iter().map(in_words).filter(|text| !text.trim().is_empty()));
+    // Many servers give it as text too.
+    let is_new = |structured: &&Value| {
+        texts.iter().all(|text| text.parse::<Value>().ok().as_ref() != Some(structured))
     };
-    let text = cut(text, max_bytes);
-    if result.is_error == Some(true) { Err(text) } else { Ok(text) }
+    texts.extend(result.structured_content.as_ref().filter(is_new).map(Value::to_string));
+    let text =
+        cut(if texts.is_empty() { "(no output)".into() } else { texts.join("\n") }, max_bytes);
+    if result.is_error == Some(true) {
+        Err(text)
+    } else {
+        Ok((text, blocks.iter().filter_map(image).collect()))
+    }
+}
+
+fn image(block: &Value) -> Option<Part> {
+    let inner = block.get("resource").unwrap_or(block);
+    let bytes = BASE64_STANDARD.decode(inner["data"].as_str().or(inner["blob"].as_str())?).ok();
+    let mut part = Part::new(Content::Bytes(
+        bytes.filter(|bytes| (1..=MAX_IMAGE_BYTES).contains(&bytes.len()))?,
+    ));
+    part.media_type = inner["mimeType"].as_str().map(Into::into);
+    File::of(&part)?.is_image().then_some(part)
 }
 
 pub(super) fn cut(text: String, max_bytes: usize) -> String {

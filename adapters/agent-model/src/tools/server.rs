@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use glob::Pattern;
 use partywall_child::{Bounds, Lease, Pool, Pooled};
-use partywall_core::{BoxError, Incident, identity::Principal};
-use rmcp::{
-    ServiceError,
-    model::{CallToolRequestParams, Tool},
-};
+use partywall_core::{BoxError, Incident, content::Part, identity::Principal};
+use rmcp::{ServiceError, model::CallToolRequestParams};
 use serde_json::Value;
 use tokio::{sync::OnceCell, time::timeout};
 
 use super::{
     ToolServer,
+    catalog::Listing,
     connection::Connection,
     outcome,
     transport::{Transport, User},
@@ -32,8 +30,9 @@ pub(super) struct Server {
     transport: Transport,
     connections: Pool<Connection, User>,
     /// What a command offers in an empty folder, for the owners who have no process of it.
-    common_tools: OnceCell<Vec<Tool>>,
+    common_tools: OnceCell<Listing>,
     allow: Vec<Pattern>,
+    hide: Vec<Pattern>,
     is_shared: bool,
     pub(super) is_optional: bool,
     start_timeout: Duration,
@@ -48,8 +47,11 @@ impl Server {
             Transport::Stdio(_) => table.max_processes.unwrap_or(DEFAULT_MAX_PROCESSES),
             Transport::Http(_) => MAX_HTTP_CONNECTIONS,
         };
-        let pattern = |glob: &String| {
-            Pattern::new(glob).map_err(|error| InvalidSetting::new("allow", glob, error.msg))
+        let patterns = |key, globs: &[String]| {
+            let pattern = |glob: &String| {
+                Pattern::new(glob).map_err(|error| InvalidSetting::new(key, glob, error.msg))
+            };
+            globs.iter().map(pattern).collect::<Result<_, _>>()
         };
         let bounds = Bounds {
             capacity: InvalidSetting::positive("max_processes", capacity)?,
@@ -60,7 +62,8 @@ impl Server {
             transport,
             connections: Pool::new(bounds),
             common_tools: OnceCell::new(),
-            allow: table.allow.iter().map(pattern).collect::<Result<_, _>>()?,
+            allow: patterns("allow", &table.allow)?,
+            hide: patterns("hide", &table.hide)?,
             is_shared: table.shared,
             is_optional: table.optional,
             start_timeout: bounds.wait,
@@ -73,8 +76,12 @@ impl Server {
         self.allow.iter().any(|pattern| pattern.matches(tool))
     }
 
+    pub(super) fn hides(&self, tool: &str) -> bool {
+        self.hide.iter().any(|pattern| pattern.matches(tool))
+    }
+
     /// What it offers `owner`, or with none, a check. This starts no process of hers.
-    pub(super) async fn list(&self, owner: Option<&Principal>) -> Result<Vec<Tool>, BoxError> {
+    pub(super) async fn list(&self, owner: Option<&Principal>) -> Result<Listing, BoxError> {
         let user = owner.map_or(User::Nobody, |owner| self.user(owner));
         if matches!(self.transport, Transport::Http(_)) || user == User::Everybody {
             // The server may have restarted since the connection was last used.
@@ -109,7 +116,7 @@ impl Server {
         tool: &str,
         arguments: Value,
         used: &mut Vec<Leased>,
-    ) -> Result<String, String> {
+    ) -> Result<(String, Vec<Part>), String> {
         let lease = self.lease(&self.user(owner)).await.map_err(|e| failure(NOT_REACHED, &e))?;
         used.push(lease);
         let lease = &used[used.len() - 1];
@@ -139,9 +146,11 @@ impl Server {
         if self.is_shared { User::Everybody } else { User::Owner(owner.clone()) }
     }
 
-    async fn list_on(&self, connection: &Connection) -> Result<Vec<Tool>, BoxError> {
+    async fn list_on(&self, connection: &Connection) -> Result<Listing, BoxError> {
         let listed = timeout(self.start_timeout, connection.list()).await.map_err(|_| TooSlow)?;
-        listed.map_err(|error| self.transport.fit_for_log(error.into()))
+        let mut listing = listed.map_err(|error| self.transport.fit_for_log(error.into()))?;
+        listing.tools.retain(|tool| !self.hides(&tool.name));
+        Ok(listing)
     }
 
     async fn lease(&self, user: &User) -> Result<Leased, BoxError> {

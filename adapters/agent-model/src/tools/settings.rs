@@ -11,6 +11,8 @@ partywall_child::settings! {
     pub struct ToolServer {
         /// Globs over its tools' own names. Those that match run without asking the person.
         pub allow: Vec<String> = Vec::new(),
+        /// Globs over its tools' own names. The model is not offered those that match.
+        pub hide: Vec<String> = Vec::new(),
         /// Whether all owners use one connection, and so one process and folder.
         pub shared: bool = false,
         /// Whether a turn goes on without its tools when it is down, where it would otherwise fail.

@@ -1,9 +1,11 @@
 //! Reaching an MCP server, on stdio or over HTTP.
 
-use std::{error::Error, iter::successors, time::Duration};
+use std::{error::Error, io, iter::successors, time::Duration};
 
+use bytes::Bytes;
+use futures_util::TryStreamExt;
 use partywall_child::{Child, Key, Program};
-use partywall_core::{BoxError, identity::Principal};
+use partywall_core::{BoxError, identity::Principal, json};
 use partywall_remote::{
     LazyClient,
     headers::{name_principal, redact},
@@ -17,12 +19,18 @@ use rmcp::{
         StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
+use tokio::io::AsyncRead;
+use tokio_util::{
+    codec::{AnyDelimiterCodec, FramedRead},
+    io::StreamReader,
+};
 use url::Url;
 
-use super::{ToolServer, connection::Connection};
+use super::{ToolServer, connection::Connection, http::Tolerant};
 use crate::{InvalidSetting, Settings};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_LINE_BYTES: usize = 64 << 20;
 
 pub(super) enum Transport {
     Stdio(Program),
@@ -108,7 +116,7 @@ impl Transport {
                 return Ok(Connection::new(client, None));
             }
         };
-        match us.serve_with_lifecycle((stdout, stdin), mode).await {
+        match us.serve_with_lifecycle((mended(stdout), stdin), mode).await {
             Ok(client) => Ok(Connection::new(client, Some(process))),
             Err(error) => {
                 let exit = process.ended().await;
@@ -117,6 +125,19 @@ impl Transport {
             }
         }
     }
+}
+
+/// rmcp passes over a line that it cannot read, and the call would wait for its timeout.
+fn mended(output: impl AsyncRead) -> impl AsyncRead {
+    let lines = FramedRead::new(
+        output,
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES),
+    );
+    StreamReader::new(
+        lines
+            .map_ok(|line| Bytes::from([&json::mend(&line), &b"\n"[..]].concat()))
+            .map_err(io::Error::other),
+    )
 }
 
 fn program(
@@ -151,7 +172,7 @@ impl Remote {
     async fn transport(
         &self,
         user: &User,
-    ) -> Result<StreamableHttpClientTransport<reqwest::Client>, BoxError> {
+    ) -> Result<StreamableHttpClientTransport<Tolerant>, BoxError> {
         let mut headers = self.headers.clone();
         match user {
             _ if !self.names_owner => {}
@@ -162,6 +183,9 @@ impl Remote {
         let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone()));
         let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
             .custom_headers(headers.collect());
-        Ok(StreamableHttpClientTransport::with_client(self.client.get().await?.clone(), config))
+        Ok(StreamableHttpClientTransport::with_client(
+            Tolerant(self.client.get().await?.clone()),
+            config,
+        ))
     }
 }

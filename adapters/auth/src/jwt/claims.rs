@@ -51,7 +51,7 @@ impl ClaimRules {
     }
 
     /// Names the clients with which people sign in for themselves. A token from any other has the
-    /// actor `client:<id>`, unless its `act` claim names one.
+    /// actor `client:<id>`, unless its `act` claim names one. `"*"` names them all. Default: none.
     pub fn direct_clients(self, clients: impl IntoIterator<Item = String>) -> Self {
         Self { direct_clients: clients.into_iter().collect(), ..self }
     }
@@ -84,7 +84,8 @@ impl ClaimRules {
         if claims["iss"] != self.issuer {
             return Err(AuthError::Invalid("the token is from another issuer"));
         }
-        let named = &claims["aud"];
+        // Cognito's access tokens have no audience, and name their client instead.
+        let named = claims.get("aud").unwrap_or(&claims["client_id"]);
         let audiences = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
         if !audiences.iter().any(|audience| *audience == self.audience) {
             return Err(AuthError::Invalid("the token is for another audience"));
@@ -110,7 +111,7 @@ impl ClaimRules {
         let is_itself =
             |client| matches!(subject.as_str().strip_prefix(client), Some("" | "@clients"));
         let is_direct = |client| self.direct_clients.iter().any(|direct| direct == client);
-        if self.direct_clients.is_empty() || client.is_some_and(|c| is_direct(c) || is_itself(c)) {
+        if is_direct("*") || client.is_some_and(|c| is_direct(c) || is_itself(c)) {
             return Ok(None);
         }
         let actor = format!("client:{}", client.unwrap_or("?")).parse();
@@ -147,7 +148,7 @@ mod tests {
     use super::*;
 
     fn rules() -> ClaimRules {
-        ClaimRules::new("issuer", "us")
+        ClaimRules::new("issuer", "us").direct_clients(["*".into()])
     }
 
     /// The principal, as `tenant/subject/actor`, and its seconds left at the time 1000.
@@ -193,6 +194,14 @@ mod tests {
     }
 
     #[test]
+    fn only_a_token_with_no_audience_is_for_the_client_that_it_names() {
+        let is_ours = |claims| rules().require_ours(&claims).is_ok();
+        assert!(is_ours(json!({"iss": "issuer", "client_id": "us"})));
+        assert!(!is_ours(json!({"iss": "issuer", "client_id": "them"})));
+        assert!(!is_ours(json!({"iss": "issuer", "client_id": "us", "aud": "them"})));
+    }
+
+    #[test]
     fn nobody_outside_is_the_local_user() {
         check(
             rules(),
@@ -235,6 +244,10 @@ mod tests {
     #[test]
     fn a_client_that_is_not_direct_is_an_actor() {
         check(rules(), [(json!({"azp": "bot"}), Some("default/alice/"))]);
+        check(
+            ClaimRules::new("issuer", "us"),
+            [(json!({"azp": "bot"}), Some("default/alice/client:bot"))],
+        );
         check(
             rules().direct_clients(["web".into()]),
             [

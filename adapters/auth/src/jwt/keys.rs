@@ -1,5 +1,7 @@
 //! An issuer's public keys, and which of them fits a token.
 
+use std::collections::HashSet;
+
 use aws_lc_rs::signature::{self, ParsedPublicKey, VerificationAlgorithm};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jsonwebtoken::{
@@ -24,6 +26,9 @@ const PEM_KINDS: [PemKind; 5] = [
     (&signature::ED25519, Some(EllipticCurve::Ed25519), DecodingKey::from_ed_der),
 ];
 
+/// Bounds the work that one forged token causes.
+const MAX_TRIED: usize = 8;
+
 pub(super) struct KeySet(Vec<Key>);
 
 struct Key {
@@ -33,6 +38,8 @@ struct Key {
     /// `None` for RSA.
     curve: Option<EllipticCurve>,
     public: DecodingKey,
+    /// What tells it from another key, since a `DecodingKey` cannot be compared.
+    numbers: String,
 }
 
 impl KeySet {
@@ -42,7 +49,13 @@ impl KeySet {
         let der = SubjectPublicKeyInfoDer::from_pem_slice(text).ok()?;
         let fits = |(algorithm, ..): &PemKind| ParsedPublicKey::new(*algorithm, &der).is_ok();
         let (_, curve, read) = PEM_KINDS.into_iter().find(fits)?;
-        Some(Self(vec![Key { id: None, algorithm: None, curve, public: read(&der) }]))
+        Some(Self(vec![Key {
+            id: None,
+            algorithm: None,
+            curve,
+            public: read(&der),
+            numbers: String::new(),
+        }]))
     }
 
     /// Keys for encryption, or of kinds that we do not know, are passed over.
@@ -58,14 +71,19 @@ impl KeySet {
         self.0.iter().any(|key| key.id.as_deref() == Some(id))
     }
 
-    /// The key that fits, unless there are several.
-    pub(super) fn only(&self, id: Option<&str>, algorithm: Algorithm) -> Option<&DecodingKey> {
-        let mut fitting = self.0.iter().filter(|key| {
+    /// The keys that fit. An issuer may list one twice, or give two the same id. A token that
+    /// names none must fit exactly one.
+    pub(super) fn fitting(&self, id: Option<&str>, algorithm: Algorithm) -> Vec<&DecodingKey> {
+        let fitting = self.0.iter().filter(|key| {
             (id.is_none() || key.id.as_deref() == id)
                 && key.algorithm.is_none_or(|only| only == algorithm)
                 && key.curve == algorithm.curve()
         });
-        fitting.next().filter(|_| fitting.next().is_none()).map(|key| &key.public)
+        let mut seen = HashSet::new();
+        let distinct = Vec::from_iter(
+            fitting.filter(|key| seen.insert(&key.numbers)).take(MAX_TRIED).map(|key| &key.public),
+        );
+        if id.is_some() || distinct.len() == 1 { distinct } else { Vec::new() }
     }
 }
 
@@ -90,7 +108,8 @@ impl Key {
         let algorithm = Option::deserialize(&json["alg"]).ok()?;
         let signs = common.public_key_use.is_none_or(|usage| usage == PublicKeyUse::Signature)
             && common.key_operations.is_none_or(|all| all.contains(&KeyOperations::Verify));
-        signs.then_some(Self { id: common.key_id, algorithm, curve, public })
+        let numbers = format!("{}{}{}", json["n"], json["x"], json["y"]);
+        signs.then_some(Self { id: common.key_id, algorithm, curve, public, numbers })
     }
 }
 

@@ -31,7 +31,7 @@ use token::Token;
 /// use partywall_core::identity::Gate;
 ///
 /// let issuer = "https://id.example.com";
-/// let rules = ClaimRules::new(issuer, "partywall").tenant_claim("org_id");
+/// let rules = ClaimRules::new(issuer, "partywall").direct_clients(["web".into()]);
 /// let gate = Gate::new(Jwt::new(rules, Keys::discovered(issuer)?));
 /// # Ok::<(), partywall_auth::jwt::InvalidKeys>(())
 /// ```

@@ -139,3 +139,18 @@ fn a_header_may_hold_any_key_but_no_critical_extension() {
     assert!(!parses(json!({ "crit": ["b64"], "b64": true })));
     assert!(!parses(json!({ "crit": null })));
 }
+
+#[test]
+fn a_key_may_be_listed_twice_or_share_its_id() {
+    let (mut signer, mut other) = (ed25519(), ed25519());
+    (signer.jwk["kid"], other.jwk["kid"]) = (json!("k"), json!("k"));
+    assert!(signer.is_accepted_by(&KeySet::from_jwks(&[signer.jwk.clone(), signer.jwk.clone()])));
+    let keys = KeySet::from_jwks(&[other.jwk.clone(), signer.jwk.clone()]);
+    let is_accepted = |by: &Signer| {
+        Token::parse(&by.token(json!({})), &[by.algorithm])
+            .unwrap()
+            .verify(&keys, Some("k"))
+            .is_ok()
+    };
+    assert_eq!([&signer, &other, &ed25519()].map(is_accepted), [true, true, false]);
+}

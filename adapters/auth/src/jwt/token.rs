@@ -41,11 +41,15 @@ impl<'a> Token<'a> {
         Ok(Self { algorithm, key_id, signed, payload, signature: bytes(signature)? })
     }
 
-    /// The claims, if the key of this id signed them.
+    /// The claims, if a key of this id signed them.
     pub(super) fn verify(&self, keys: &KeySet, key_id: Option<&str>) -> Result<Value, AuthError> {
-        let key = keys.only(key_id, self.algorithm);
-        let key = key.ok_or(AuthError::Invalid("no one key of the issuer fits the token"))?;
-        let verified = self.algorithm.verify(key, self.signed.as_bytes(), &self.signature);
+        let fitting = keys.fitting(key_id, self.algorithm);
+        if fitting.is_empty() {
+            return Err(AuthError::Invalid("no one key of the issuer fits the token"));
+        }
+        let verified = fitting
+            .iter()
+            .find_map(|key| self.algorithm.verify(key, self.signed.as_bytes(), &self.signature));
         verified.ok_or(AuthError::Invalid("the signature is wrong"))?;
         object(self.payload).map(Value::Object)
     }

@@ -101,20 +101,25 @@ impl Tables {
         }
     }
 
-    pub(super) fn erase_posts(&mut self, person: &Principal) {
+    pub(super) fn erase_posts(&mut self, person: &Principal) -> usize {
+        let mut stubs = 0;
         for channel in self.channels.by_id.values_mut().filter(|it| it.tenant == *person.tenant()) {
-            let posts = channel.log.iter_mut().zip(&channel.authors);
-            for (logged, _) in posts.filter(|(_, author)| author.as_ref() == Some(person.subject()))
+            let posts = channel.log.iter_mut().zip(&mut channel.authors);
+            for (logged, author) in
+                posts.filter(|(_, author)| author.as_ref() == Some(person.subject()))
             {
+                *author = None;
                 let id = logged.envelope.envelope_id;
                 channel.keys.retain(|_, posted| *posted != id);
                 channel.causes.retain(|_, caused| caused.envelope_id != id);
                 if let Some(stub) = logged.envelope.erased() {
                     self.identities.call_off(channel.record.participants(), &stub);
                     logged.envelope = stub.into();
+                    stubs += 1;
                 }
             }
         }
+        stubs
     }
 
     fn facts(&self, realm: &Realm, change: &Change) -> Facts {

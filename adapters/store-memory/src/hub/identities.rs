@@ -125,8 +125,10 @@ impl Identities {
         self.rebind(id, member.endpoint, None);
     }
 
-    pub(super) fn erase(&mut self, person: &Principal) {
-        Vec::from_iter(self.of(person)).into_iter().for_each(|id| self.remove(id));
+    pub(super) fn erase(&mut self, person: &Principal) -> usize {
+        let hers = Vec::from_iter(self.of(person));
+        hers.iter().for_each(|id| self.remove(*id));
+        hers.len()
     }
 
     fn of(&self, person: &Principal) -> impl Iterator<Item = AgentId> {

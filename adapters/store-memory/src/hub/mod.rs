@@ -17,9 +17,9 @@ use partywall_core::{
     hub::{
         AgentId, ChannelId, EndpointId, Envelope, Object, TaskId, TaskQuery,
         store::{
-            After, Binding, Change, ChannelRecord, Decided, Digest, HubStore, HubUpkeep, Member,
-            MemberEdit, PAGE_BYTES, PAGE_ENVELOPES, Placed, Profile, Realm, Receipt, ResumeEdit,
-            Step, Stored, TaskChange, TaskRecord, Whose,
+            After, Binding, Change, ChannelRecord, Decided, Digest, Erased, HubStore, HubUpkeep,
+            Member, MemberEdit, PAGE_BYTES, PAGE_ENVELOPES, Placed, Profile, Realm, Receipt,
+            ResumeEdit, Step, Stored, TaskChange, TaskRecord, Whose,
         },
     },
     identity::{Name, Principal},
@@ -255,12 +255,13 @@ impl HubUpkeep for MemoryStore {
         Ok(false)
     }
 
-    async fn erase_from_hub(&self, person: &Principal) -> Stored<()> {
+    async fn erase_from_hub(&self, person: &Principal) -> Stored<Erased> {
         let mut tables = lock(&self.hub);
-        tables.identities.erase(&person.person());
-        tables.tasks.erase(person);
-        tables.erase_posts(person);
-        Ok(())
+        Ok(Erased {
+            identities: tables.identities.erase(&person.person()),
+            tasks: tables.tasks.erase(person),
+            posts: tables.erase_posts(person),
+        })
     }
 }
 

@@ -69,13 +69,12 @@ impl Tasks {
         }
     }
 
-    pub(super) fn erase(&mut self, person: &Principal) {
+    pub(super) fn erase(&mut self, person: &Principal) -> usize {
         let hers = self.by_id.iter().filter(|((tenant, _), kept)| {
             tenant == person.tenant() && kept.record.author() == person.subject()
         });
-        for id in Vec::from_iter(hers.map(|((_, id), _)| id.clone())) {
-            self.remove(person.tenant(), &id);
-        }
+        let hers = Vec::from_iter(hers.map(|((_, id), _)| id.clone()));
+        hers.iter().filter_map(|id| self.remove(person.tenant(), id)).count()
     }
 
     fn of(&self, realm: &Realm, holder: Holder) -> impl Iterator<Item = &TaskRecord> {

@@ -14,8 +14,8 @@ use partywall_core::{
     identity::{Principal, Scope},
     lock::lock,
     store::{
-        Fingerprint, SessionPage, SessionQuery, SessionStore, StoreError, TaskPage, TaskQuery,
-        Upkeep, Write,
+        Erased, Fingerprint, SessionPage, SessionQuery, SessionStore, StoreError, TaskPage,
+        TaskQuery, Upkeep, Write,
     },
     task::{Event, Position, Stage, Task, TaskId, TaskKey, TaskView},
 };
@@ -207,15 +207,15 @@ impl Upkeep for MemoryStore {
         Ok(())
     }
 
-    async fn erase(&self, person: &Principal) -> Result<(), StoreError> {
+    async fn erase(&self, person: &Principal) -> Result<Erased, StoreError> {
         let (mut tables, _) = self.session_tables();
         let sessions: Vec<_> =
             tables.session_lists.reached_by(person).flat_map(Lists::keys).collect();
-        sessions.into_iter().for_each(|key| tables.delete_session(key));
+        sessions.iter().for_each(|key| tables.delete_session(*key));
         let indexes = tables.task_indexes.reached_by(person);
         let refusals: Vec<_> = indexes.flat_map(|index| index.lists.keys()).collect();
-        refusals.into_iter().for_each(|key| tables.delete_task(key));
-        Ok(())
+        refusals.iter().for_each(|key| tables.delete_task(*key));
+        Ok(Erased { sessions: sessions.len(), refusals: refusals.len() })
     }
 }
 

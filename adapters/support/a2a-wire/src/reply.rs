@@ -3,7 +3,7 @@
 use partywall_core::{
     agent::ArtifactChunk,
     content::{Artifact, Message},
-    task::Stage,
+    task::{Stage, StopReason},
 };
 
 use crate::{Dialect, Fields, Incoming, Malformed};
@@ -38,6 +38,17 @@ pub struct Status {
     pub stage: Stage,
     pub message: Option<Message>,
     pub timestamp: Option<String>,
+}
+
+/// The key, in the metadata of a status's message, that says why a reply is not whole.
+pub const STOP_REASON: &str = "stopReason";
+
+impl Status {
+    /// Why a task that has completed stopped.
+    pub fn stop_reason(&self) -> StopReason {
+        let named = self.message.as_ref().and_then(|said| said.metadata.get(STOP_REASON)?.as_str());
+        named.and_then(StopReason::named).unwrap_or(StopReason::Finished)
+    }
 }
 
 /// Each kind of event: its key in 1.0, and its `kind` in 0.3.

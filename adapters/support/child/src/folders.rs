@@ -88,7 +88,7 @@ pub enum Erasure {
 }
 
 /// Removes the folders of a person and of all her actors.
-pub(crate) fn erase(root: &Path, person: &Principal) -> io::Result<Erasure> {
+pub fn erase(root: &Path, person: &Principal) -> io::Result<Erasure> {
     match remove(&of_person(root, person)) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             Ok(if root.is_dir() { Erasure::NothingOfHers } else { Erasure::NoWorkRoot })

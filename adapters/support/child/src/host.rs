@@ -29,6 +29,7 @@ pub struct Host {
     launcher: PathBuf,
     arguments: Vec<OsString>,
     base: PathBuf,
+    pub(crate) default_work_root: PathBuf,
     trusts_local_user: bool,
     paths: Arc<Mutex<Paths>>,
     coverage: Arc<Mutex<Vec<Coverage>>>,
@@ -52,6 +53,7 @@ impl Host {
             launcher: launcher.into(),
             arguments: arguments.into_iter().map(Into::into).collect(),
             base: PathBuf::new(),
+            default_work_root: "partywall-work".into(),
             trusts_local_user: false,
             paths: Arc::default(),
             coverage: Arc::default(),
@@ -71,6 +73,12 @@ impl Host {
     #[must_use]
     pub fn relative_to(self, folder: impl Into<PathBuf>) -> Self {
         Self { base: folder.into(), ..self }
+    }
+
+    /// Where the owners' folders are for a program that sets no `work_root`.
+    #[must_use]
+    pub fn default_work_root(self, folder: impl Into<PathBuf>) -> Self {
+        Self { default_work_root: folder.into(), ..self }
     }
 
     /// Leaves the local user's children unconfined, and lets her choose where they start. Only

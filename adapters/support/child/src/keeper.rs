@@ -68,7 +68,8 @@ impl Keepers {
         let (mut launcher, control, stdout, stderr) =
             start(launcher).map_err(|error| Error::Io("start the launcher".into(), error))?;
         // The child outlives the turn that started it, so its span has no parent.
-        let span = tracing::error_span!(parent: None, "child", name, launcher = launcher.id());
+        let span =
+            tracing::error_span!(parent: None, "child", program = name, launcher = launcher.id());
         let last_words = tokio::spawn(log(stderr, secrets).instrument(span.clone()));
         let ((stdin, input), (ended, exit)) = (duplex(INPUT_BUFFER), watch::channel(None));
         let (stopping, (confined, is_confined)) = (self.closing.child_token(), oneshot::channel());

@@ -44,7 +44,7 @@ use std::io;
 
 #[doc(hidden)]
 pub use coverage::Coverage;
-pub use folders::Erasure;
+pub use folders::{Erasure, erase as erase_folders};
 pub use host::Host;
 pub use launcher::launch;
 #[doc(hidden)]

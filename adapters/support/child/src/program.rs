@@ -23,8 +23,6 @@ use crate::{
     variables::Variables,
 };
 
-const DEFAULT_WORK_ROOT: &str = "partywall-work";
-
 /// One command, checked and ready to be started for any owner. Making one starts and writes nothing.
 #[derive(Clone)]
 pub struct Program(Arc<Inner>);
@@ -63,7 +61,10 @@ impl Program {
         let real_readable =
             readable.iter().zip(&settings.readable).map(existing).collect::<Result<Vec<_>, _>>()?;
         let work_root = real(
-            &settings.work_root.as_ref().map_or(DEFAULT_WORK_ROOT.into(), |root| host.locate(root)),
+            &settings
+                .work_root
+                .as_ref()
+                .map_or(host.default_work_root.clone(), |root| host.locate(root)),
         );
         let (variables, limits) = (Variables::new(&settings)?, Limits::of(&settings));
         let network = settings.network.clone().unwrap_or(vec![Entry::Public]);

@@ -15,3 +15,16 @@ pub(super) fn stop_requested() -> io::Result<impl Future<Output = ()>> {
         }
     })
 }
+
+/// Operators send SIGHUP to have a server reload, or after rotating its log. By default it kills.
+pub(super) fn outlive_hangups() -> io::Result<()> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            tracing::info!(
+                "SIGHUP changes nothing: tokens reload by themselves, and the rest takes a restart"
+            );
+        }
+    });
+    Ok(())
+}

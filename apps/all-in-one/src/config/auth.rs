@@ -18,7 +18,7 @@ pub(crate) struct Auth {
 
 pub(crate) enum Policy {
     Tokens { tokens: Tokens, listed: usize },
-    Jwt { jwt: Jwt, has_direct_clients: bool },
+    Jwt(Jwt),
     Header { secret: Option<TokenDigest> },
     None,
 }
@@ -78,10 +78,7 @@ impl Auth {
                 let tokens = read_tokens(&node.at("tokens"))?;
                 Policy::Tokens { listed: tokens.len(), tokens: Tokens::new(tokens) }
             }
-            PolicyName::Jwt => Policy::Jwt {
-                has_direct_clients: !jwt.direct_clients.is_empty(),
-                jwt: jwt.into_jwt(&node.at("jwt"), max_delegation_depth)?,
-            },
+            PolicyName::Jwt => Policy::Jwt(jwt.into_jwt(&node.at("jwt"), max_delegation_depth)?),
             PolicyName::Header => {
                 let secret =
                     section.proxy_secret.map(|secret| digest(&node.at("proxy_secret"), &secret));
@@ -96,7 +93,7 @@ impl Auth {
     pub(crate) fn gate(&self) -> Gate {
         let gate = match &self.policy {
             Policy::Tokens { tokens, .. } => Gate::new(tokens.clone()),
-            Policy::Jwt { jwt, .. } => Gate::new(jwt.clone()),
+            Policy::Jwt(jwt) => Gate::new(jwt.clone()),
             Policy::Header { secret } => Gate::new(ProxyHeaders::new(*secret)),
             Policy::None => Gate::new(Principal::local()),
         };

@@ -58,7 +58,7 @@ allowed_actors = ["concierge"]
 /// Each ends the file in its own way.
 const POLICIES: [&str; 2] = [
     "[[auth.tokens]]\nsubject = 'alice'\ntoken = 'secret'\n",
-    "policy = 'jwt'\n[auth.jwt]\nissuer = 'https://id.example.com'\naudience = 'us'\n",
+    "policy = 'jwt'\n[auth.jwt]\nissuer = 'https://id.example.com'\naudience = 'us'\ndirect_clients = ['web']\n",
 ];
 
 const ODD_VALUES: &str = "'' '🦀' '[' '~' \"\\u0000\" 0 -1 0x7f 9223372036854775807 \

@@ -18,7 +18,7 @@ pub(super) struct Section {
     subject_claim: Option<String>,
     tenant_claim: Option<String>,
     #[serde(default)]
-    pub(super) direct_clients: Vec<String>,
+    direct_clients: Vec<String>,
 }
 
 impl Section {
@@ -32,7 +32,14 @@ impl Section {
         };
         let issuer = required("issuer", &self.issuer)?;
         let keys = self.keys(node, &issuer)?;
-        let mut rules = ClaimRules::new(issuer, required("audience", &self.audience)?)
+        let audience = required("audience", &self.audience)?;
+        if self.direct_clients.is_empty() {
+            return Err(node.at("direct_clients").error(
+                "list the clients with which people sign in for themselves, or an agent's token could \
+                 pass for the person's; [\"*\"] says that all clients are such",
+            ));
+        }
+        let mut rules = ClaimRules::new(issuer, audience)
             .max_delegation_depth(max_depth.into())
             .direct_clients(self.direct_clients);
         if let Some(claim) = text("subject_claim", &self.subject_claim)? {

@@ -87,6 +87,8 @@ impl Config {
 
             let file = sources.file.clone();
             let host = host(&files::config_path(file.as_deref())?, &store)?;
+            let host =
+                if for_editor { host.default_work_root(files::editor_work_root()?) } else { host };
             let host = if for_editor && !acp.require_auth { host.for_local_user() } else { host };
             let agents = agents::read(&root.at("agents"), &host, a2a.forwards_origin())?;
             let config =

@@ -15,7 +15,8 @@ const SAMPLES: &[&str] = &[
      agents.NAME.model = 'm'
      auth.policy = 'jwt'
      auth.jwt.issuer = 'https://id.test'
-     auth.jwt.audience = 'a'",
+     auth.jwt.audience = 'a'
+     auth.jwt.direct_clients = ['web']",
     "agents.NAME.kind = 'anthropic'
      agents.NAME.base_url = 'https://model.test'
      agents.NAME.model = 'm'
@@ -61,7 +62,7 @@ fn in_force(text: &str) -> String {
     let model = Node::with_root(&sources, |root| {
         Ok(root.at("agents").at("NAME").read_part::<partywall_agent_model::Settings>()?)
     });
-    let jwt = if let Policy::Jwt { jwt, .. } = &auth.policy { Some(jwt) } else { None };
+    let jwt = if let Policy::Jwt(jwt) = &auth.policy { Some(jwt) } else { None };
     format!(
         "{:?}",
         (

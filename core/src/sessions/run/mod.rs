@@ -160,7 +160,9 @@ impl Run {
         let (store, permit, sink) =
             (caller.shared.store.clone(), self.permit.clone(), self.handle.clone());
         let (task, session, number) = (task.id, task.key.session, task.turn);
-        let turn = Turn { task, session, number, prompt, permit, store, sink, requests };
+        let has_produced = prompt.resumption.is_some().into();
+        let turn =
+            Turn { task, session, number, prompt, permit, store, sink, requests, has_produced };
         let work = async move {
             if let Some((original, decision)) = mirrored {
                 return answer::mirror(caller, original, decision, turn).await;

@@ -37,7 +37,10 @@ impl Model {
                     it.prompt() == Some((line, prompt)) && it.state == State::AwaitingApproval
                 };
                 let task = *self.tasks_where(is_asked).first().filter(|_| may_approve(who))?;
-                self.decide(task, yes && signed_in);
+                match yes && !signed_in {
+                    true => self.enter(task, State::Canceled),
+                    false => self.decide(task, yes),
+                }
                 return Some(());
             }
             _ => {}

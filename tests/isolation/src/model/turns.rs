@@ -16,7 +16,7 @@ pub(crate) struct Session {
     pub(super) turns: Vec<Label>,
     /// The task that has the turn, then those that wait for it.
     pub(super) queue: Vec<Label>,
-    /// The turns that have run, and whether each failed.
+    /// The turns that have run, and whether each failed for good.
     pub(super) history: Vec<(Label, bool)>,
     pub(super) person_spoke: bool,
 }
@@ -269,7 +269,7 @@ impl Model {
         if let Some(session) = task.session.and_then(|key| self.sessions.get_mut(&key)) {
             session.queue.retain(|queued| *queued != label || state.holds_session());
             let own_turn = session.history.iter_mut().filter(|(turn, _)| *turn == task.turn);
-            own_turn.for_each(|(_, failed)| *failed |= matches!(state, State::Failed(_)));
+            own_turn.for_each(|(_, failed)| *failed |= state == State::Failed("run_failed"));
         }
         self.outcome.moved.insert(label);
         for (watcher, step) in mem::take(&mut task.watchers) {

@@ -38,12 +38,29 @@ impl Provider for Anthropic {
         let mut body = json!({"model": model, "max_tokens": MAX_TOKENS, "stream": true});
         body["messages"] = request.rounds.iter().copied().flat_map(round).collect();
         if let Some(instructions) = request.instructions {
-            body["system"] = instructions.into();
+            body["system"] = text(instructions).into_iter().collect();
         }
         if !request.tools.is_empty() {
             body["tools"] = request.tools.iter().map(tool).collect();
         }
         body
+    }
+
+    /// What all sessions share, and the last two messages to the model: the server looks only 20
+    /// blocks back from a mark for what it has cached.
+    fn mark_for_caching(&self, body: &mut Value) {
+        let mark = |blocks: &mut Value| {
+            if let Some(last) = blocks.as_array_mut().and_then(|blocks| blocks.last_mut()) {
+                last["cache_control"] = json!({"type": "ephemeral"});
+            }
+        };
+        let shared = if body.get("system").is_some() { "system" } else { "tools" };
+        body.get_mut(shared).into_iter().for_each(mark);
+        let messages = body["messages"].as_array_mut().into_iter().flatten().rev();
+        messages
+            .filter(|message| message["role"] == "user")
+            .take(2)
+            .for_each(|message| mark(&mut message["content"]));
     }
 
     fn reader(&self) -> Box<dyn Reader> {
@@ -95,10 +112,17 @@ fn call(call: &Call) -> Value {
 }
 
 fn result(call: &Call) -> Value {
+    let content = match &call.images[..] {
+        [] => call.result().into(),
+        images => text(call.result())
+            .into_iter()
+            .chain(images.iter().filter_map(inline))
+            .collect::<Value>(),
+    };
     json!({
         "type": "tool_result",
         "tool_use_id": call.wire_id,
-        "content": call.result(),
+        "content": content,
         "is_error": call.shown.progress != Progress::Done,
     })
 }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     error::Error,
     provider::{
-        Draft, Reader, Reply, Stage, append, check_count, event, fragment, items, some_text,
+        Draft, Reader, Reply, Stage, append, check_count, count, event, fragment, items, some_text,
     },
 };
 
@@ -19,7 +19,9 @@ const INPUT_COUNTS: [&str; 3] =
 #[derive(Default)]
 pub(super) struct Blocks {
     stage: Stage,
-    stop: Option<StopReason>,
+    reason: Option<String>,
+    /// A block has begun, and has not ended.
+    is_in_block: bool,
     /// The latest of each count, since they are totals and any event may leave some out.
     counts: Map<String, Value>,
     /// Each block under its index, with its deltas added to its fields.
@@ -31,20 +33,22 @@ impl Reader for Blocks {
         // Gateways end with OpenAI's marker.
         let event = if data == "[DONE]" { json!({"type": "message_stop"}) } else { event(data)? };
         let (index, mut outputs) = (event["index"].as_u64(), Vec::new());
-        match event["type"].as_str().unwrap_or_default() {
+        let kind = event["type"].as_str().unwrap_or_default();
+        self.is_in_block =
+            kind == "content_block_start" || (self.is_in_block && kind != "content_block_stop");
+        match kind {
             "message_start" => self.count(&event["message"]["usage"]),
             "content_block_start" => outputs.extend(self.start(index, &event["content_block"])),
             "content_block_delta" => outputs.extend(self.extend(index, &event["delta"])),
-            "message_delta" => self.conclude(&event["delta"], &event["usage"])?,
+            "message_delta" => self.conclude(&event["delta"], &event["usage"]),
             "message_stop" => self.stage = Stage::Closed,
             // A server that cannot stream sends the whole message at once.
             "message" => {
                 outputs
                     .extend(items(&event["content"]).filter_map(|block| self.start(None, block)));
-                self.conclude(&event, &event["usage"])?;
+                self.conclude(&event, &event["usage"]);
                 self.stage = Stage::Closed;
             }
-            "error" => return Err(Error::reported(data)),
             _ => {}
         }
         check_count(self.blocks.len()).map(|()| outputs)
@@ -54,10 +58,15 @@ impl Reader for Blocks {
         self.stage
     }
 
-    fn finish(self: Box<Self>) -> Reply {
-        let count = |name: &str| self.counts.get(name).and_then(Value::as_u64).unwrap_or_default();
+    fn usage(&self) -> Option<Usage> {
+        let count = |name: &str| self.counts.get(name).map_or(0, count);
         let input = INPUT_COUNTS.map(count).into_iter().fold(0, u64::saturating_add);
-        let usage = (!self.counts.is_empty()).then(|| Usage::new(input, count("output_tokens")));
+        (!self.counts.is_empty()).then(|| {
+            Usage::new(input, count("output_tokens")).cached(count("cache_read_input_tokens"))
+        })
+    }
+
+    fn finish(self: Box<Self>) -> Result<Reply, Error> {
         let (mut calls, mut layout, mut is_signed) = (Vec::new(), Vec::new(), false);
         for block in self.blocks.into_iter().map(|(_, block)| Value::from(block)) {
             let has_signature = some_text(&block["signature"]).is_some();
@@ -72,7 +81,12 @@ impl Reader for Blocks {
             }
         }
         let opaque = if is_signed { layout.into() } else { Value::Null };
-        Reply { stop: self.stop.unwrap_or(StopReason::Finished), usage, calls, opaque }
+        let reply = Reply::new(self.reason.as_deref(), calls, opaque)?;
+        if self.is_in_block && reply.stop == StopReason::Finished {
+            Err(Error::Unfinished)
+        } else {
+            Ok(reply)
+        }
     }
 }
 
@@ -92,17 +106,11 @@ impl Blocks {
         shown(delta)
     }
 
-    fn conclude(&mut self, ending: &Value, usage: &Value) -> Result<(), Error> {
+    fn conclude(&mut self, ending: &Value, usage: &Value) {
         self.count(usage);
-        let Some(reason) = some_text(&ending["stop_reason"]) else { return Ok(()) };
-        self.stage = Stage::Complete;
-        self.stop = Some(match reason {
-            "max_tokens" | "model_context_window_exceeded" => StopReason::MaxTokens,
-            "refusal" => StopReason::Filtered,
-            "schema_enforcement_failed" => return Err(Error::Reported(reason.into())),
-            _ => StopReason::Finished,
-        });
-        Ok(())
+        if let Some(reason) = some_text(&ending["stop_reason"]) {
+            (self.stage, self.reason) = (Stage::Complete, Some(reason.into()));
+        }
     }
 
     fn count(&mut self, usage: &Value) {

@@ -66,7 +66,13 @@ fn step(step: &Step) -> impl Iterator<Item = Value> {
         message["tool_calls"] = step.calls.iter().map(call).collect();
     }
     let result = |call: &Call| json!({"role": "tool", "tool_call_id": call.wire_id, "content": call.result()});
-    [message].into_iter().chain(step.calls.iter().map(result))
+    // Only a user's message may hold an image.
+    let images = Vec::from_iter(step.calls.iter().flat_map(|call| &call.images).filter_map(inline));
+    let images = (!images.is_empty()).then(|| {
+        let label = json!({"type": "text", "text": "The images in the results above:"});
+        json!({"role": "user", "content": Vec::from_iter([label].into_iter().chain(images))})
+    });
+    [message].into_iter().chain(step.calls.iter().map(result)).chain(images)
 }
 
 fn call(call: &Call) -> Value {
@@ -90,15 +96,14 @@ fn content(parts: &[Part]) -> Value {
 
 fn inline(part: &Part) -> Option<Value> {
     let file = File::of(part)?;
-    let url = || format!("data:{};base64,{}", file.media_type, file.base64());
     let audio = |format| json!({"type": "input_audio", "input_audio": {"data": file.base64(), "format": format}});
     Some(match &*file.media_type {
-        _ if file.is_image() => json!({"type": "image_url", "image_url": {"url": url()}}),
+        _ if file.is_image() => json!({"type": "image_url", "image_url": {"url": file.data_url()}}),
         "audio/wav" | "audio/x-wav" | "audio/wave" => audio("wav"),
         "audio/mpeg" | "audio/mp3" => audio("mp3"),
         "application/pdf" => {
             let name = part.name.as_deref().unwrap_or("document.pdf");
-            json!({"type": "file", "file": {"filename": name, "file_data": url()}})
+            json!({"type": "file", "file": {"filename": name, "file_data": file.data_url()}})
         }
         _ => return None,
     })

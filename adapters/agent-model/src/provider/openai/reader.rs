@@ -1,21 +1,20 @@
 //! Reads chat completion chunks, loosely, for "compatible" servers differ.
 
-use partywall_core::{
-    agent::{Output, Usage},
-    task::StopReason,
-};
+use partywall_core::agent::{Output, Usage};
 use serde_json::{Map, Value};
 
 use super::{calls::Calls, tags::Tags};
 use crate::{
     error::Error,
-    provider::{Reader, Reply, Stage, append, event, items, some_text},
+    provider::{Reader, Reply, Stage, append, check_for_error, count, event, items, some_text},
 };
 
 #[derive(Default)]
 pub(super) struct Chunks {
     stage: Stage,
-    stop: Option<StopReason>,
+    reason: Option<String>,
+    /// It has put words in the field for a refusal, which the reason then does not say.
+    has_refused: bool,
     usage: Option<Usage>,
     tags: Tags,
     calls: Calls,
@@ -45,8 +44,12 @@ impl Reader for Chunks {
         self.stage
     }
 
-    fn finish(self: Box<Self>) -> Reply {
-        let Self { stop, usage, calls, mut opaque, details, .. } = *self;
+    fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    fn finish(self: Box<Self>) -> Result<Reply, Error> {
+        let Self { reason, has_refused, calls, mut opaque, details, .. } = *self;
         let calls = calls.finish();
         // DeepSeek demands its reasoning back beside tool calls, and has refused it elsewhere.
         if calls.is_empty() {
@@ -56,23 +59,24 @@ impl Reader for Chunks {
             opaque.insert("reasoning_details".into(), details.into());
         }
         let opaque = if opaque.is_empty() { Value::Null } else { opaque.into() };
-        Reply { stop: stop.unwrap_or(StopReason::Finished), usage, calls, opaque }
+        Reply::new(if has_refused { Some("refusal") } else { reason.as_deref() }, calls, opaque)
     }
 }
 
 impl Chunks {
     fn choice(&mut self, choice: &Value, outputs: &mut Vec<Output>) -> Result<(), Error> {
+        check_for_error(choice)?;
         // A server that cannot stream sends the whole message at once.
         let whole = choice.get("message").filter(|m| m.is_object() && choice["delta"].is_null());
         if whole.is_some() {
             self.stage = Stage::Complete;
         }
         if let Some(reason) = some_text(&choice["finish_reason"]) {
-            let failed = || Error::Reported(format!("finish_reason {reason}"));
-            self.stop = Some(stop_reason(reason).ok_or_else(failed)?);
+            self.reason = Some(reason.into());
             self.stage = Stage::Complete;
         }
         let delta = whole.unwrap_or(&choice["delta"]);
+        self.has_refused |= some_text(&delta["refusal"]).is_some();
         self.keep_opaque(delta);
         self.words(delta, outputs);
         items(&delta["tool_calls"]).try_for_each(|piece| self.calls.add(piece))
@@ -123,17 +127,10 @@ fn merge(detail: &mut Map<String, Value>, piece: &Map<String, Value>) {
     }
 }
 
-/// `None` if the reason is that the server failed.
-fn stop_reason(reason: &str) -> Option<StopReason> {
-    match reason {
-        "length" | "model_length" => Some(StopReason::MaxTokens),
-        "content_filter" => Some(StopReason::Filtered),
-        "error" | "abort" | "insufficient_system_resource" => None,
-        _ => Some(StopReason::Finished),
-    }
-}
-
 fn usage(usage: &Value) -> Option<Usage> {
-    let count = |name: &str| usage[name].as_u64().unwrap_or_default();
-    usage.is_object().then(|| Usage::new(count("prompt_tokens"), count("completion_tokens")))
+    let cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);
+    usage.is_object().then(|| {
+        Usage::new(count(&usage["prompt_tokens"]), count(&usage["completion_tokens"]))
+            .cached(cached)
+    })
 }

@@ -1,7 +1,10 @@
 //! Erasing one person from the hub, a little at a time so that no post waits long.
 
 use partywall_core::{
-    hub::{Envelope, store::Stored},
+    hub::{
+        Envelope,
+        store::{Erased, Stored},
+    },
     identity::Principal,
 };
 use uuid::Uuid;
@@ -19,14 +22,17 @@ use crate::{
 const ENVELOPES_AT_ONCE: usize = 32;
 
 impl SqlStore {
-    pub(super) async fn erase_in_steps(&self, person: &Principal) -> Stored<()> {
+    pub(super) async fn erase_in_steps(&self, person: &Principal) -> Stored<Erased> {
+        let mut erased = Erased::default();
         let hers = |sql| Query::new(sql).bind(person.tenant()).bind(person.subject());
         // These go first, so that nothing more is posted in her name.
         let identities = hers("SELECT id FROM hub_identities WHERE tenant = ? AND subject = ?");
         for id in all(self.database.read(identities).await?, |row| row.uuid(0))? {
             self.database.transact(move |link| Box::pin(delete_identity(link, id))).await?;
+            erased.identities += 1;
         }
-        self.write(vec![hers("DELETE FROM hub_tasks WHERE tenant = ? AND author = ?")]).await?;
+        let tasks = hers("DELETE FROM hub_tasks WHERE tenant = ? AND author = ? RETURNING 1");
+        erased.tasks = self.database.transact(|link| Box::pin(link.fetch(tasks))).await?.len();
 
         let mut after = Uuid::nil();
         loop {
@@ -34,22 +40,25 @@ impl SqlStore {
             let page =
                 page.bind(person.tenant()).bind(after).push("ORDER BY id LIMIT ?").bind(ROWS);
             let channels = all(self.database.read(page).await?, |row| row.uuid(0))?;
-            let Some(last) = channels.last() else { return Ok(()) };
+            let Some(last) = channels.last() else { return Ok(erased) };
             after = *last;
-            self.stub_envelopes(person, &channels).await?;
+            erased.posts += self.stub_envelopes(person, &channels).await?;
         }
     }
 
-    async fn stub_envelopes(&self, person: &Principal, channels: &[Uuid]) -> Stored<()> {
+    async fn stub_envelopes(&self, person: &Principal, channels: &[Uuid]) -> Stored<usize> {
+        let mut stubs = 0;
         loop {
             let hers =
                 Query::new("SELECT channel, place, record FROM hub_envelopes WHERE author = ?");
             let hers = hers.bind(person.subject()).push("AND channel").among(channels.to_vec());
             let found = self.database.read(hers.push("LIMIT ?").bind(ENVELOPES_AT_ONCE)).await?;
             if found.is_empty() {
-                return Ok(());
+                return Ok(stubs);
             }
-            self.write(all(found, stubbing)?.into_iter().flatten().collect()).await?;
+            let (forgiving, updates): (Vec<_>, Vec<_>) = all(found, stubbing)?.into_iter().unzip();
+            stubs += forgiving.iter().flatten().count();
+            self.write(forgiving.into_iter().flatten().chain(updates).collect()).await?;
         }
     }
 }
@@ -60,7 +69,7 @@ async fn delete_identity(link: &mut Link, id: Uuid) -> Stored<()> {
 }
 
 /// A stub is never delivered, so nobody is owed it any more.
-fn stubbing(row: &Row) -> Stored<Vec<Query>> {
+fn stubbing(row: &Row) -> Stored<(Option<Query>, Query)> {
     let (channel, place, envelope) = (row.uuid(0)?, row.int::<u64>(1)?, row.json::<Envelope>(2)?);
     let stub = envelope.erased();
     let update = Query::new(
@@ -72,5 +81,5 @@ fn stubbing(row: &Row) -> Stored<Vec<Query>> {
         let owed = Query::new("DELETE FROM hub_owed WHERE channel = ? AND envelope = ?");
         owed.bind(channel).bind(stub.envelope_id)
     });
-    Ok(forgive.into_iter().chain([update.bind(record).bind(channel).bind(place)]).collect())
+    Ok((forgive, update.bind(record).bind(channel).bind(place)))
 }

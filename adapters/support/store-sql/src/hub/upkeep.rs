@@ -7,7 +7,7 @@ use partywall_core::{
     async_trait,
     hub::{
         AgentId, ChannelId, EndpointId, TaskId,
-        store::{Binding, HubUpkeep, Receipt, Stored},
+        store::{Binding, Erased, HubUpkeep, Receipt, Stored},
     },
     identity::{Name, Principal},
 };
@@ -44,7 +44,7 @@ impl HubUpkeep for SqlStore {
         self.write(receipts.chunks(ROWS).map(delete).collect()).await
     }
 
-    async fn erase_from_hub(&self, person: &Principal) -> Stored<()> {
+    async fn erase_from_hub(&self, person: &Principal) -> Stored<Erased> {
         self.erase_in_steps(person).await
     }
 

@@ -8,7 +8,7 @@ use std::{
 use partywall_core::{
     async_trait,
     identity::Principal,
-    store::{StoreError, Upkeep},
+    store::{Erased, StoreError, Upkeep},
     task::{Position, Task, TaskKey, TaskView},
 };
 
@@ -57,7 +57,7 @@ impl Upkeep for SqlStore {
     }
 
     async fn sweep_tasks(&self) -> Result<(), StoreError> {
-        delete_tasks(&self.database, Query::new("expires_at <= {now}")).await
+        delete_tasks(&self.database, Query::new("expires_at <= {now}")).await.map(drop)
     }
 
     async fn sweep_sessions(&self, idle: Duration) -> Result<(), StoreError> {
@@ -71,9 +71,12 @@ impl Upkeep for SqlStore {
         Ok(())
     }
 
-    async fn erase(&self, person: &Principal) -> Result<(), StoreError> {
-        while delete_sessions(&self.database, reached_by(person)).await? > 0 {}
-        delete_tasks(&self.database, reached_by(person)).await
+    async fn erase(&self, person: &Principal) -> Result<Erased, StoreError> {
+        let mut sessions = 0;
+        while let deleted @ 1.. = delete_sessions(&self.database, reached_by(person)).await? {
+            sessions += deleted;
+        }
+        Ok(Erased { sessions, refusals: delete_tasks(&self.database, reached_by(person)).await? })
     }
 }
 
@@ -124,7 +127,7 @@ async fn delete_with_dependents(link: &mut Link, delete: Query) -> Result<usize,
 }
 
 /// Deletes every task that meets `condition`, and each log that no history needs.
-async fn delete_tasks(database: &Database, condition: Query) -> Result<(), StoreError> {
+async fn delete_tasks(database: &Database, condition: Query) -> Result<usize, StoreError> {
     let any = Query::new("SELECT 1 FROM tasks WHERE").append(condition.clone()).push("LIMIT 1");
     let delete = Query::new("DELETE FROM tasks WHERE (session, first_turn) IN (SELECT session, first_turn FROM tasks WHERE")
         .append(condition)
@@ -133,16 +136,16 @@ async fn delete_tasks(database: &Database, condition: Query) -> Result<(), Store
         .push(database.dialect.for_update)
         .push(") RETURNING record");
     // Mostly there is none, and a read takes no lock.
-    let mut may_be_more = !database.read(any).await?.is_empty();
-    while may_be_more {
+    let (mut batch, mut deleted) = (database.read(any).await?.len(), 0);
+    while batch > 0 {
         let delete = delete.clone();
-        may_be_more = database.transact(|link| Box::pin(delete_batch(link, delete))).await?;
+        batch = database.transact(|link| Box::pin(delete_batch(link, delete))).await?;
+        deleted += batch;
     }
-    Ok(())
+    Ok(deleted)
 }
 
-/// Returns whether there was anything to delete.
-async fn delete_batch(link: &mut Link, delete: Query) -> Result<bool, StoreError> {
+async fn delete_batch(link: &mut Link, delete: Query) -> Result<usize, StoreError> {
     let deleted = link.fetch(delete).await?;
     let tasks = deleted.iter().map(|row| row.json::<Task>(0)).collect::<Result<Vec<_>, _>>()?;
     // A task that never ran has only ever had its first turn.
@@ -153,7 +156,7 @@ async fn delete_batch(link: &mut Link, delete: Query) -> Result<bool, StoreError
         );
         link.fetch(logs).await?;
     }
-    Ok(!deleted.is_empty())
+    Ok(deleted.len())
 }
 
 fn key_columns(key: &TaskKey) -> [Param; 2] {

@@ -8,6 +8,7 @@ use partywall_agent_a2a::client::{
     reply::{Address, Event, Status, Task},
 };
 use partywall_core::{
+    agent::{ArtifactChunk, SeenArtifacts},
     content::{Artifact, Message, Part},
     task::Stage,
 };
@@ -64,9 +65,7 @@ pub(super) async fn send_and_follow(
         let mut status = task.status;
         while matches!(status.stage, Stage::Submitted | Stage::Working) {
             match events.next().await.map_err(|error| server.explain(error))? {
-                Some(Event::Artifact(_, chunk)) => {
-                    printer.artifact(&chunk.artifact, chunk.append)?
-                }
+                Some(Event::Artifact(_, chunk)) => printer.chunk(chunk)?,
                 Some(Event::Status(_, next)) => status = next,
                 Some(_) => continue,
                 None => bail!("the server hung up"),
@@ -140,13 +139,14 @@ async fn conclude(
     } else {
         report::tell(server, address, status);
     }
-    Ok(report::exit_status(status.stage))
+    Ok(report::exit_status(status))
 }
 
 #[derive(Default)]
 pub(super) struct Printer {
     is_quiet: bool,
     is_mid_line: bool,
+    seen: SeenArtifacts,
     last_artifact: String,
     last_call: String,
 }
@@ -158,6 +158,7 @@ impl Printer {
         all: &[Artifact],
         earlier: &[Artifact],
     ) -> anyhow::Result<()> {
+        all.iter().for_each(|artifact| _ = self.seen.news(artifact.clone(), false));
         let seen = earlier.iter().find(|it| it.id == REPLY).map(|it| in_words(&it.parts));
         all.iter().filter(|it| !earlier.contains(it)).try_for_each(|artifact| {
             match seen.as_ref().filter(|_| artifact.id == REPLY) {
@@ -168,6 +169,16 @@ impl Printer {
                 None => self.artifact(artifact, false),
             }
         })
+    }
+
+    /// Prints what is new. What is printed cannot be taken back, so a new version is announced.
+    fn chunk(&mut self, chunk: ArtifactChunk) -> anyhow::Result<()> {
+        let Some((news, is_revision)) = self.seen.unseen(chunk) else { return Ok(()) };
+        if is_revision && !self.is_quiet {
+            self.end_line()?;
+            note("[revised: what follows replaces the above]");
+        }
+        self.artifact(&news.artifact, news.append)
     }
 
     pub(super) fn end_line(&mut self) -> anyhow::Result<()> {

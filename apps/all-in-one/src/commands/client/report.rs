@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use partywall_agent_a2a::client::reply::{Address, Status};
 use partywall_core::{
     content::{Content, Part},
-    task::Stage,
+    task::{Stage, StopReason},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,7 +16,7 @@ use crate::terminal::{note, one_line, shell_word};
 pub(super) const EXIT_STATUSES: &str = "\
 Exit status:
   0 completed    3 failed       5 rejected by the agent    7 queued or running
-  1 an error     4 cancelled    6 waiting for you";
+  1 an error     4 cancelled    6 waiting for you          8 cut off, refused or empty";
 
 /// A call that waits for the person.
 #[derive(Deserialize)]
@@ -67,22 +67,28 @@ pub(super) fn tell(server: &Server, address: &Address, status: &Status) {
     let context = shell_word(address.context_id.as_deref().unwrap_or_default());
     let code = error_code(status).map(|code| format!(" ({})", one_line(code))).unwrap_or_default();
     note(format!("{}{code}: task {id}, context {context}", status.stage.as_str()));
-    let said = status.message.as_ref().map(|message| one_line(&message.text()));
+    // A question may be nothing but data. Any other status has only our own.
+    let is_for_her = |part: &&Part| {
+        part.as_text().is_some() || matches!(status.stage, Stage::InputRequired | Stage::Rejected)
+    };
+    let said = status.message.iter().flat_map(|message| &message.parts).filter(is_for_her);
+    let said = said.map(|part| one_line(&part.describe()));
     if let Some(approval) = Approval::of(status) {
         let (call, approval) = (approval.call(), shell_word(&approval.approval_id));
         note(format!("It asks to run: {call}"));
         note(format!("Answer with: partywall approve{flags} {id} {approval} [--reject]"));
     } else {
-        said.into_iter().filter(|said| !said.is_empty()).for_each(note);
+        said.filter(|said| !said.is_empty()).for_each(note);
         if status.stage == Stage::InputRequired {
             note(format!("Answer with: partywall send{flags} --task {id} TEXT"));
         }
     }
 }
 
-pub(super) fn exit_status(stage: Stage) -> ExitCode {
-    ExitCode::from(match stage {
-        Stage::Completed => 0,
+pub(super) fn exit_status(status: &Status) -> ExitCode {
+    ExitCode::from(match status.stage {
+        Stage::Completed if status.stop_reason() == StopReason::Finished => 0,
+        Stage::Completed => 8,
         Stage::Failed => 3,
         Stage::Canceled => 4,
         Stage::Rejected => 5,

@@ -7,7 +7,7 @@ use clap::{
     Args, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use partywall_agent_a2a::client::{Dialect, Fields, Method};
+use partywall_agent_a2a::client::{Dialect, Fields, Method, reply::Status};
 use partywall_core::task::Stage;
 use serde_json::json;
 
@@ -83,9 +83,9 @@ impl Tasks {
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::List(list) => list.run().await,
-            Self::Get(one) => one.run(Method::Get).await.map(report::exit_status),
+            Self::Get(one) => one.run(Method::Get).await.map(|status| report::exit_status(&status)),
             Self::Cancel(one) => {
-                let stage = one.run(Method::Cancel).await?;
+                let stage = one.run(Method::Cancel).await?.stage;
                 ensure!(stage == Stage::Canceled, "too late: the task had already ended");
                 Ok(ExitCode::SUCCESS)
             }
@@ -94,7 +94,7 @@ impl Tasks {
 }
 
 impl One {
-    async fn run(self, method: Method) -> anyhow::Result<Stage> {
+    async fn run(self, method: Method) -> anyhow::Result<Status> {
         let server = self.server.reach().await?;
         let (task, json) = server.task(method, &self.task).await?;
         if self.json {
@@ -107,7 +107,7 @@ impl One {
             }
             report::tell(&server, &task.address, &task.status);
         }
-        Ok(task.status.stage)
+        Ok(task.status)
     }
 }
 

@@ -13,7 +13,7 @@ use partywall_http::SocketLimiter;
 use self::{agent_flags::AgentFlags, greeting::greet};
 use super::{
     flags::{ConfigFile, StoreFlag},
-    signals::stop_requested,
+    signals::{outlive_hangups, stop_requested},
 };
 use crate::{
     config::Config,
@@ -59,6 +59,7 @@ impl Serve {
         let telemetry = Telemetry::start(&config.server).await?;
         services::try_namespaces(&config).await?;
         let stop = stop_requested()?;
+        outlive_hangups()?;
         let address = config.server.listen;
         let socket = listener::bind(address);
         let socket =

@@ -20,6 +20,7 @@ use crate::{
         store::{Member, Realm},
     },
     principal::{Name, Principal},
+    task::StopReason,
 };
 
 /// The identity reads its history from the channel, so this is how long that lasts.
@@ -179,7 +180,7 @@ impl Agent for HubAgent {
         let prompt = self.hub.shared.post_from(&self.realm, line.endpoint(), prompt).await?;
         let reply = timeout(self.reply_timeout, self.reply(line, prompt, log_end)).await;
         turn.say(reply.map_err(|_| "the identity did not reply within reply_timeout_s")??)?;
-        Ok(Ending::DONE)
+        Ok(turn.ending(StopReason::Finished))
     }
 
     fn serves(&self, caller: &Principal) -> bool {

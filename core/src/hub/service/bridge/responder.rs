@@ -154,6 +154,9 @@ impl Responder {
             answer.depth = to.depth;
             answer.event_data.insert("task_id".into(), json!(task.task.id));
             answer.event_data.insert("state".into(), task.state().stage().as_str().into());
+            if let Some((reason, _)) = task.state().shortfall() {
+                answer.event_data.insert("stop_reason".into(), reason.into());
+            }
             match self.post(answer).await {
                 Err(error) if error.code() == ErrorCode::TooLarge && words.len() > 1024 => {
                     words.truncate(words.floor_char_boundary(words.len() / 2));
@@ -201,5 +204,6 @@ fn words(view: &TaskView) -> String {
     let made = turn.artifacts().into_iter().flat_map(|artifact| artifact.parts);
     let described = made.chain(closing.iter().cloned()).map(|part| part.describe());
     let all = [turn.reply().into_owned()].into_iter().chain(described);
-    Vec::from_iter(all.filter(|words| !words.is_empty())).join("\n")
+    let words = Vec::from_iter(all.filter(|words| !words.is_empty())).join("\n");
+    view.state().shortfall().filter(|_| words.is_empty()).map_or(words, |(_, line)| line.into())
 }

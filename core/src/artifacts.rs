@@ -1,28 +1,24 @@
-//! Passes each piece of a remote artifact on once, whether it comes as an update or within a
-//! whole task.
+//! Passes each piece of an artifact on once, whether it comes as more of it or as all of it again.
 
 use std::collections::HashMap;
 
-use partywall_core::{
-    agent::ArtifactChunk,
-    content::{Artifact, Metadata, Part, append_parts},
+use crate::{
+    content::{Artifact, Part, append_parts},
+    output::ArtifactChunk,
 };
-use serde_json::Value;
-
-/// An id shorter than this, such as `1`, is also part of much else.
-const SHORTEST_HIDDEN_ID: usize = 8;
 
 /// The parts that have been passed on under each id, with neighbouring text joined.
 #[derive(Default)]
-pub(crate) struct Passed(HashMap<String, Vec<Part>>);
+pub struct SeenArtifacts(HashMap<String, Vec<Part>>);
 
-impl Passed {
-    pub(crate) fn has(&self, id: &str) -> bool {
+impl SeenArtifacts {
+    /// Whether any has had this id.
+    pub fn has(&self, id: &str) -> bool {
         self.0.contains_key(id)
     }
 
     /// Notes an update. Clients refuse an appendix to nothing, so the first never is one.
-    pub(crate) fn update(&mut self, mut chunk: ArtifactChunk) -> ArtifactChunk {
+    pub fn update(&mut self, mut chunk: ArtifactChunk) -> ArtifactChunk {
         chunk.append &= self.has(&chunk.artifact.id);
         let parts = self.0.entry(chunk.artifact.id.clone()).or_default();
         if !chunk.append {
@@ -32,8 +28,18 @@ impl Passed {
         chunk
     }
 
+    /// For a reader who cannot take back what it has shown: what a chunk adds to that, and
+    /// whether it is rather a new version.
+    pub fn unseen(&mut self, chunk: ArtifactChunk) -> Option<(ArtifactChunk, bool)> {
+        let was_seen = self.has(&chunk.artifact.id);
+        let news =
+            if chunk.append { self.update(chunk) } else { self.news(chunk.artifact, chunk.last)? };
+        let is_revision = was_seen && !news.append;
+        Some((news, is_revision))
+    }
+
     /// What is new in an artifact as it now stands, if anything is.
-    pub(crate) fn news(&mut self, mut artifact: Artifact, last: bool) -> Option<ArtifactChunk> {
+    pub fn news(&mut self, mut artifact: Artifact, last: bool) -> Option<ArtifactChunk> {
         let mut now = Vec::new();
         append_parts(&mut now, &artifact.parts);
         let rest = self.0.get(&artifact.id).and_then(|known| rest(known, &now));
@@ -45,35 +51,6 @@ impl Passed {
         let mut chunk = ArtifactChunk::from(artifact);
         (chunk.append, chunk.last) = (append, last);
         Some(chunk)
-    }
-}
-
-/// Replaces a remote id in all that agents build from it: every label, but no content.
-pub(crate) fn hide_id(artifact: &mut Artifact, remote_id: &str, stand_in: &str) {
-    fn hide_in_fields(fields: &mut Metadata, hide: &impl Fn(&mut String)) {
-        for (mut key, mut value) in std::mem::take(fields) {
-            hide(&mut key);
-            hide_in_value(&mut value, hide);
-            fields.insert(key, value);
-        }
-    }
-    fn hide_in_value(value: &mut Value, hide: &impl Fn(&mut String)) {
-        match value {
-            Value::String(text) => hide(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| hide_in_value(item, hide)),
-            Value::Object(fields) => hide_in_fields(fields, hide),
-            _ => {}
-        }
-    }
-    if remote_id.len() >= SHORTEST_HIDDEN_ID {
-        let hide = |text: &mut String| *text = text.replace(remote_id, stand_in);
-        let Artifact { id, name, description, parts, metadata, .. } = artifact;
-        [id].into_iter().chain(name).chain(description).for_each(hide);
-        hide_in_fields(metadata, &hide);
-        for part in parts {
-            part.name.iter_mut().for_each(hide);
-            hide_in_fields(&mut part.metadata, &hide);
-        }
     }
 }
 
@@ -98,7 +75,7 @@ mod tests {
     fn a_whole_artifact_gives_only_what_is_new() {
         let artifact =
             |texts: &[&str]| Artifact::new("a", texts.iter().copied().map(Part::text).collect());
-        let mut passed = Passed::default();
+        let mut passed = SeenArtifacts::default();
         passed.update(artifact(&["on"]).into());
         let mut news = |texts| {
             passed.news(artifact(texts), false).map(|chunk| (chunk.append, chunk.artifact.parts))
@@ -112,22 +89,9 @@ mod tests {
     fn text_parts_of_different_kinds_stay_apart() {
         let mut table = Part::text("a,b");
         table.media_type = Some("text/csv".into());
-        let mut passed = Passed::default();
+        let mut passed = SeenArtifacts::default();
         passed.news(Artifact::new("a", vec![Part::text("intro")]), false);
         let grown = Artifact::new("a", vec![Part::text("intro"), table.clone()]);
         assert_eq!(passed.news(grown, true).unwrap().artifact.parts, [table]);
-    }
-
-    #[test]
-    fn a_remote_id_is_hidden_in_every_label() {
-        let mut part = Part::text("content");
-        part.name = Some("remote-id.txt".into());
-        part.metadata
-            .insert("of remote-id".into(), serde_json::json!([{"remote-id": "remote-id"}]));
-        let mut artifact = Artifact::new("remote-id-1", vec![part]);
-        (artifact.name, artifact.description) =
-            (Some("remote-id".into()), Some("remote-id".into()));
-        hide_id(&mut artifact, "remote-id", "ours");
-        assert_eq!(format!("{artifact:?}").matches("ours").count(), 7);
     }
 }

@@ -1,0 +1,90 @@
+//! rmcp's HTTP client, made to cope with what servers really answer.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures_util::TryStreamExt;
+use partywall_core::json;
+use reqwest::{
+    Client,
+    header::{HeaderName, HeaderValue},
+};
+use rmcp::{
+    model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
+    transport::{
+        common::client_side_sse::BoxedSseResponse,
+        streamable_http_client::{
+            StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as Response,
+        },
+    },
+};
+
+type Headers = HashMap<HeaderName, HeaderValue>;
+type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+
+#[derive(Clone)]
+pub(super) struct Tolerant(pub(super) Client);
+
+impl StreamableHttpClient for Tolerant {
+    type Error = reqwest::Error;
+
+    /// MCP asks for a 404 once a session is forgotten, but many servers answer 400, or with an error
+    /// that names no request, which rmcp would wait on. Either way the request was not carried out.
+    async fn post_message(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<Response> {
+        let has_session = session.is_some();
+        let refusal = match self.0.post_message(uri, message, session, token, headers).await {
+            Ok(Response::Json(ServerJsonRpcMessage::Error(refusal), _)) if refusal.id.is_none() => {
+                refusal.error.message
+            }
+            Err(StreamableHttpError::UnexpectedServerResponse(said))
+                if said.starts_with("HTTP 400") =>
+            {
+                said
+            }
+            Ok(Response::Sse(events, session)) => {
+                return Ok(Response::Sse(mended(events), session));
+            }
+            other => return other,
+        };
+        Err(if has_session {
+            StreamableHttpError::SessionExpired
+        } else {
+            StreamableHttpError::UnexpectedServerResponse(refusal)
+        })
+    }
+
+    async fn delete_session(
+        &self,
+        uri: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<()> {
+        self.0.delete_session(uri, session, token, headers).await
+    }
+
+    async fn get_stream(
+        &self,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<BoxedSseResponse> {
+        self.0.get_stream(uri, session, last_event, token, headers).await.map(mended)
+    }
+}
+
+fn mended(events: BoxedSseResponse) -> BoxedSseResponse {
+    Box::pin(events.map_ok(|mut event| {
+        event.data =
+            event.data.map(|data| String::from_utf8_lossy(&json::mend(data.as_bytes())).into());
+        event
+    }))
+}
