@@ -39,6 +39,7 @@ pub(crate) struct Relay<'a> {
     answered: Option<(Status, Instant)>,
     passed: SeenArtifacts,
     has_made_artifacts: bool,
+    has_passed_text: bool,
     /// What the agent last said while working. Some say their answer only there.
     remark: Option<Message>,
 }
@@ -48,8 +49,19 @@ impl<'a> Relay<'a> {
     pub(crate) const WAIT_FOR_ID: Duration = Duration::from_secs(1);
 
     pub(crate) fn new(turn: &'a Turn, connection: &'a Connection<'a>, context: &'a str) -> Self {
-        let (task, answered, passed, has_made_artifacts, remark) = Default::default();
-        Self { turn, connection, context, task, answered, passed, has_made_artifacts, remark }
+        let (task, answered, passed, has_made_artifacts, has_passed_text, remark) =
+            Default::default();
+        Self {
+            turn,
+            connection,
+            context,
+            task,
+            answered,
+            passed,
+            has_made_artifacts,
+            has_passed_text,
+            remark,
+        }
     }
 
     /// Sends the message, to `asker` if it answers one, and follows until the task settles.
@@ -204,12 +216,12 @@ impl<'a> Relay<'a> {
         Ok(())
     }
 
-    /// The agent's closing text is the reply if it has given no other, and its other closing parts
+    /// The agent's closing text is the reply if it has given no other text, and its other closing parts
     /// are an artifact.
     fn complete(&mut self, message: Option<Message>, reason: StopReason) -> Step {
         let remark = self.remark.take().filter(|_| !self.has_made_artifacts);
         let mut closing = message.or(remark).unwrap_or_default();
-        let is_reply = !self.has_made_artifacts && reason == StopReason::Finished;
+        let is_reply = !self.has_passed_text && reason == StopReason::Finished;
         // Our reply is shown under this id, and two artifacts cannot share one.
         if !(is_reply && self.passed.has("response")) {
             let text = closing.text();
@@ -232,6 +244,7 @@ impl<'a> Relay<'a> {
     fn pass(&mut self, mut chunk: ArtifactChunk) -> Result<(), BoxError> {
         self.hide_ids(&mut chunk.artifact);
         self.has_made_artifacts = true;
+        self.has_passed_text |= chunk.artifact.parts.iter().any(|part| part.as_text().is_some());
         Ok(self.turn.emit(chunk)?)
     }
 

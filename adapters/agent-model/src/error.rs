@@ -10,8 +10,9 @@ pub(crate) const FAILED: &str = "The agent failed.";
 
 /// Servers agree on no codes, so a complaint is known by its words.
 const OVERLOAD: &str = "overloaded|server_error|api_error|rate_limit|unavailable|[429|[50|[529";
-const TOO_LONG: &str = "context length|context_length|context window|context size|context_size|maximum context|\
-    is too long|prompt too long|too many tokens|token limit|maximum number of tokens|input length|too large";
+const TOO_LONG: &str = "context length|context_length|context window|context size|context_size|\
+    maximum context|is too long|prompt too long|too many tokens|token limit|\
+    maximum number of tokens|input length|too large";
 const FILTERED: &str = "content_filter|content_policy|invalid_prompt";
 
 #[derive(Debug, thiserror::Error)]
@@ -74,17 +75,32 @@ impl Error {
         matches!(self, Self::Silent) || (self.is_transient() && !self.is_too_long())
     }
 
-    /// Whether the server may have objected to something in the request. Some answer 500 to that.
+    /// Whether the server has objected to something in the request.
     pub(crate) fn is_objection(&self) -> bool {
         match self {
-            Self::Refused { status, .. } => matches!(status.as_u16(), 400 | 413 | 422 | 500),
+            _ if self.is_too_long() => true,
+            Self::Refused { status, .. } => matches!(status.as_u16(), 400 | 403 | 404 | 415 | 422),
             other => matches!(other, Self::Reported(_)) && !other.is_transient(),
         }
     }
 
+    /// Whether it looks like an outage, but may be how the server fails on something in the request.
+    pub(crate) fn is_ambiguous(&self) -> bool {
+        match self {
+            Self::Refused { status, .. } => matches!(status.as_u16(), 500 | 502 | 504),
+            other => other.is_passing() && !other.mentions("overloaded|rate_limit|[429"),
+        }
+    }
+
     pub(crate) fn is_too_long(&self) -> bool {
-        let is_413 = matches!(self, Self::Refused { status: StatusCode::PAYLOAD_TOO_LARGE, .. });
-        is_413 || (self.is_objection() && self.mentions(TOO_LONG))
+        match self {
+            Self::Refused { status: StatusCode::PAYLOAD_TOO_LARGE, .. } => true,
+            // It alone is over the limit for a minute, so waiting would not help.
+            Self::Refused { status: StatusCode::TOO_MANY_REQUESTS, .. } => {
+                self.mentions("too large")
+            }
+            _ => self.mentions(TOO_LONG),
+        }
     }
 
     /// Whether a content filter stopped the request before the model saw it.

@@ -12,10 +12,10 @@ pub(crate) fn apply(
     catalog: &mut Catalog,
 ) -> Option<&'static str> {
     Some(match () {
-        () if !error.is_objection() => return None,
         () if catalog.leave_out_blamed(error) => "a tool is left out",
+        () if error.is_too_long() && conversation.shorten() => "older turns are left out",
         () if error.is_too_long() => {
-            conversation.shorten().then_some("older turns are left out")?
+            conversation.name_files().then_some("images are only named")?
         }
         () if error.mentions("encrypted content is not supported")
             && !conversation.memo.has_no_reasoning =>
@@ -30,7 +30,7 @@ pub(crate) fn apply(
         }
         () if conversation.leave_out_unanswered() => "messages that got no answer are left out",
         () if conversation.name_files() => "earlier files are only named",
-        () if !error.is_transient() && conversation.unsign_past() => "signatures are dropped",
+        () if conversation.unsign_past() => "signatures are dropped",
         () => return None,
     })
 }

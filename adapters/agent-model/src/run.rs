@@ -1,5 +1,7 @@
 //! The tool loop: ask the model, settle its calls in order, and ask again.
 
+use std::mem;
+
 use partywall_core::{
     BoxError, Incident,
     agent::{Ending, Output, Progress, Stopped, ToolCall, Turn},
@@ -40,8 +42,10 @@ impl<'a> Run<'a> {
     pub(crate) async fn begin(agent: &'a ModelAgent, turn: &'a Turn) -> Result<Self, BoxError> {
         let catalog = agent.tools.catalog(Some(turn)).await?;
         let fixed = agent.instructions.as_deref().map_or(0, tokens_in) + catalog.tokens();
-        let (budget, remembered) =
-            (agent.budget.saturating_sub(fixed), Memo::of(turn, agent.endpoint.model()));
+        let (budget, remembered) = (
+            agent.budget.saturating_sub(fixed),
+            Memo::of(turn, agent.endpoint.model(), agent.budget),
+        );
         let conversation =
             Conversation::recall(turn, agent.endpoint.provider(), budget, remembered.clone())
                 .await?;
@@ -83,7 +87,7 @@ impl<'a> Run<'a> {
 
     async fn ask_model(&mut self) -> Result<(Step, StopReason), Error> {
         let has_spoken = self.conversation.steps().iter().any(|step| !step.text.is_empty());
-        let (mut text, mut has_begun) = (String::new(), false);
+        let (mut text, mut has_begun, mut is_up) = (String::new(), false, false);
         let reply = loop {
             let mut sink = |mut output| {
                 has_begun |= !matches!(output, Output::Usage(_));
@@ -103,21 +107,39 @@ impl<'a> Run<'a> {
                 rounds: self.conversation.rounds(),
                 tools: &self.catalog.offers,
             };
-            match self.agent.endpoint.complete(&request, &mut sink).await {
-                Err(error) if !has_begun => {
-                    match remedy::apply(&error, &mut self.conversation, &mut self.catalog) {
-                        Some(remedy) => {
-                            tracing::info!(cause = ?error.to_string(), remedy, "asking again")
-                        }
-                        None => return Err(error),
-                    }
-                }
+            let error = match self.agent.endpoint.complete(&request, &mut sink).await {
+                Err(error) if !has_begun => error,
                 outcome => break outcome?,
+            };
+            if !error.is_objection() {
+                if !(error.is_ambiguous() && (is_up || self.answers_without_suspects().await)) {
+                    return Err(error);
+                }
+                // An outage may just have ended, so nothing goes unless the same request fails again.
+                if !mem::replace(&mut is_up, true) && !matches!(error, Error::Silent) {
+                    continue;
+                }
             }
+            let Some(remedy) = remedy::apply(&error, &mut self.conversation, &mut self.catalog)
+            else {
+                return Err(error);
+            };
+            tracing::info!(cause = ?error.to_string(), remedy, "asking again");
         };
         self.remember().await;
         let calls = reply.calls.into_iter().map(|draft| self.admit(draft)).collect();
         Ok((Step { text, opaque: reply.opaque, calls }, reply.stop))
+    }
+
+    /// Whether the model answers once all that it may be failing on is left out.
+    async fn answers_without_suspects(&self) -> bool {
+        let mut plain = self.conversation.clone();
+        if !(plain.leave_out_unanswered() | plain.name_files()) {
+            return false;
+        }
+        let (rounds, tools) = (plain.rounds(), &self.catalog.offers);
+        let request = Request { instructions: None, rounds, tools, wants_reasoning: false };
+        !self.agent.endpoint.probe(&request).await.is_err_and(|error| error.is_passing())
     }
 
     /// Only once a request has worked, since a change that did not help should not last. A memo that

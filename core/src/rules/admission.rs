@@ -102,7 +102,10 @@ impl Request<'_> {
 
     pub(crate) fn on_task(&self, view: &TaskView) -> OnTask {
         use OnTask::*;
-        let is_this = |event: &Event| matches!(event, Event::Message(earlier) if earlier.fingerprint == self.fingerprint);
+        let is_this = |event: &Event| match event {
+            Event::Message(earlier) => earlier.fingerprint == self.fingerprint,
+            _ => false,
+        };
         match (view.state(), self.decision) {
             _ if self.context_id.is_some_and(|named| named != view.task.context_id) => WrongContext,
             _ if self.fingerprint.is_some() && view.log.iter().any(is_this) => Repeat,

@@ -273,14 +273,16 @@ async fn a_check_tries_the_card_and_the_endpoint() {
 
 #[tokio::test]
 async fn a_closing_remark_is_the_reply_only_of_an_agent_that_gave_no_other() {
-    for (has_artifact, expected) in [(true, "You owe 42."), (false, "Finished.")] {
+    for (made, expected) in
+        [(json!({ "text": "You owe 42." }), "You owe 42."), (json!({ "data": {} }), "Finished.")]
+    {
         let mut ended = task("TASK_STATE_COMPLETED", "You owe 42.");
         ended["status"]["message"] =
             json!({ "messageId": "m", "parts": [{ "text": "Finished." }] });
-        ended["artifacts"].as_array_mut().unwrap().retain(|_| has_artifact);
+        ended["artifacts"][0]["parts"] = json!([made]);
         let remote = scripted(card("/"), move |_| result(json!({ "task": ended }))).await;
         let shown = front(agent(remote.url(), json!({}))).await.user("alice").send(hello()).await;
-        assert_eq!((reply(&shown), &shown["artifacts"][1]), (&json!(expected), &Value::Null));
+        assert_eq!(reply(&shown), expected);
     }
 }
 

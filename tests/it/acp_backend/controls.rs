@@ -4,7 +4,7 @@ use std::path::Path;
 
 use agent_client_protocol::v1::schema::{
     LoadSessionRequest, NewSessionRequest, SessionId, SetSessionConfigOptionRequest,
-    SetSessionModeRequest,
+    SetSessionModeRequest, StopReason,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::{Rig, run, settings};
 use crate::{
     acp::editor::{CWD, Editor, code},
-    support::stores::Storage,
+    support::{eventually, stores::Storage},
 };
 
 on_every_store!(what_she_chose_holds_in_a_new_child_at_another_replica);
@@ -111,4 +111,18 @@ async fn what_she_chose_holds_in_a_new_child_at_another_replica(storage: &Storag
     there.cancel(&session);
     turn.await.unwrap();
     assert_eq!(run(&here, &session, "settings").await, json!(["plan", "large"]));
+}
+
+#[tokio::test]
+async fn a_change_that_the_child_is_too_busy_for_holds_up_no_cancel() {
+    let folder = TempDir::new().unwrap();
+    let rig = rig(&Storage::memory().await, folder.path(), None).await;
+    let (editor, session) = rig.chat("alice").await;
+    let hers = run(&editor, &session, "sh pwd").await;
+    let busy = Path::new(hers["output"].as_str().unwrap().trim()).join("busy");
+    let turn = editor.prompt(&session, "sh touch busy; sleep 100");
+    eventually(async || busy.exists()).await;
+    let _change = editor.send(SetSessionModeRequest::new(session.clone(), "plan"));
+    editor.cancel(&session);
+    assert_eq!(turn.await.unwrap(), StopReason::Cancelled);
 }

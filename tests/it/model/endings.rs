@@ -97,7 +97,7 @@ impl Deployment {
 async fn every_ending_is_told_as_it_was_and_the_next_plain_turn_works() {
     for seed in 0..SEEDS {
         let (mut random, deployment) = (StdRng::seed_from_u64(seed), Deployment::new().await);
-        let mut api = APIS[seed as usize % APIS.len()];
+        let mut api = APIS[usize::try_from(seed).unwrap() % APIS.len()];
         let mut chat = deployment.configured(api, &mut random).await;
         for turn in 0..TURNS {
             let (order, state, reply, calls) = PLAYS.choose(&mut random).unwrap();

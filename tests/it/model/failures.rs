@@ -105,3 +105,17 @@ async fn a_check_says_what_to_fix_and_never_the_key() {
     );
     agent.check().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_failed_message_goes_only_if_the_server_fails_with_it_and_answers_without() {
+    let (down, ok) = (|| Answer::http(502, "retry-after: 3600", ""), || Answer::saying("ok"));
+    for (answers, first) in [
+        (vec![down(), down(), ok(), ok()], "hi"),
+        (vec![down(), down(), ok(), down(), ok()], "again"),
+    ] {
+        let (script, chat) = openai(answers, json!({})).await;
+        assert!(has_failed(&chat.say("hi").await));
+        assert_eq!(chat.say("again").await.reply(), "ok");
+        assert_eq!(script.messages()[0]["content"], first);
+    }
+}

@@ -1,6 +1,6 @@
 //! An MCP server over Streamable HTTP that records what it is asked.
 //!
-//! A call's arguments say what it does: `fail`, `refuse`, `break` or `hang`; or return `result`.
+//! A call's arguments say what it does: `fail`, `refuse`, `break`, `crash` or `hang`; or return `result`.
 //! Otherwise it answers "<tool> ran".
 
 use std::{
@@ -134,6 +134,13 @@ async fn call(request: &Value) -> Response {
         Some("hang") => pending().await,
         Some("break") => return (StatusCode::BAD_GATEWAY, INSIDES).into_response(),
         Some("refuse") => return reply(request, "error", error(-32602)),
+        Some("crash") => {
+            return (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                reply(&Value::Null, "error", error(-32603)),
+            )
+                .into_response();
+        }
         Some("fail") => json!({"content": text("No such file"), "isError": true}),
         _ if arguments["result"].is_object() => arguments["result"].clone(),
         _ => json!({"content": text(&format!("{} ran", name.as_str().unwrap()))}),

@@ -214,3 +214,31 @@ async fn a_tool_that_is_hidden_malformed_or_refused_is_left_out_and_the_rest_wor
     );
     assert_eq!(mcp.ran(), ["read"]);
 }
+
+#[tokio::test]
+async fn a_call_whose_error_names_no_request_fails_at_once_and_is_not_repeated() {
+    let rig = Rig::new(
+        OpenAi,
+        vec![OpenAi.calling(&[("read", r#"{"do": "crash"}"#)]), OpenAi.saying("ok")],
+        json!({}),
+    )
+    .await;
+    assert_eq!(rig.chat().await.say("pay").await.reply(), "ok");
+    assert_eq!(rig.mcp.ran(), ["read"]);
+    assert_begin(&rig.results(), &["The tool failed without an answer."]);
+}
+
+#[tokio::test]
+async fn the_results_in_a_refused_turn_are_not_sent_again() {
+    let answers = vec![
+        OpenAi.calling(&[("read", "")]),
+        Answer::events(&[finish("content_filter")]),
+        OpenAi.saying("ok"),
+    ];
+    let rig = Rig::new(OpenAi, answers, json!({})).await;
+    let chat = rig.chat().await;
+    chat.say("look").await;
+    assert_eq!(rig.results(), ["read ran"]);
+    chat.say("and?").await;
+    assert_begin(&rig.results(), &["This call has been dealt with"]);
+}

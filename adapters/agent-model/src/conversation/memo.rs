@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Memo {
-    /// The model that this is about.
+    /// The settings that this was learnt under.
     model: String,
+    budget: usize,
     /// The first turn that is sent. It moves seldom, so that the provider's cache keeps its use.
     pub(super) first_turn: u64,
     /// The estimated tokens of conversation that the model is known to have had no room for.
@@ -22,11 +23,13 @@ pub(crate) struct Memo {
 }
 
 impl Memo {
-    /// With another model, a session starts to learn again.
-    pub(crate) fn of(turn: &Turn, model: &str) -> Self {
+    /// With another model or budget, a session starts to learn again.
+    pub(crate) fn of(turn: &Turn, model: &str, budget: usize) -> Self {
         let stored = turn.memo().and_then(|memo| Self::deserialize(memo).ok());
-        stored
-            .filter(|memo| memo.model == model)
-            .unwrap_or(Self { model: model.into(), ..Self::default() })
+        stored.filter(|memo| memo.model == model && memo.budget == budget).unwrap_or(Self {
+            model: model.into(),
+            budget,
+            ..Self::default()
+        })
     }
 }

@@ -8,7 +8,11 @@ use std::collections::{HashSet, VecDeque};
 
 pub(crate) use memo::Memo;
 use partywall_core::{
-    agent::Turn, content::Part, conversation::Exchange, store::StoreError, task::State,
+    agent::Turn,
+    content::Part,
+    conversation::Exchange,
+    store::StoreError,
+    task::{State, StopReason},
 };
 pub(crate) use step::{Call, Step, Target};
 
@@ -19,9 +23,10 @@ pub(crate) const NO_REPLY: &str = "(no reply)";
 pub(crate) const NO_MESSAGE: &str = "(no message)";
 
 /// A message, and the steps that the model took in answer.
+#[derive(Clone)]
 pub(crate) struct Round {
     turn: u64,
-    /// Its turn failed or was cancelled, so the model may never have taken its message.
+    /// Its turn was cut short, so the model may never have taken its message or its last results.
     is_unanswered: bool,
     pub(crate) message: Vec<Part>,
     pub(crate) steps: Vec<Step>,
@@ -34,9 +39,24 @@ impl Round {
         if steps.last().is_none_or(|step| !step.calls.is_empty()) {
             steps.push(Step::default());
         }
-        let is_unanswered = !matches!(exchange.state, State::Completed(_));
+        let is_unanswered = !matches!(
+            exchange.state,
+            State::Completed(StopReason::Finished | StopReason::MaxTokens)
+        );
         let message = exchange.message.map_or(vec![Part::text(NO_MESSAGE)], |said| said.parts);
-        Self { turn: exchange.turn, is_unanswered, message, steps }
+        let mut round = Self { turn: exchange.turn, is_unanswered, message, steps };
+        // A tool's result may be what was refused.
+        if exchange.state == State::Completed(StopReason::Filtered) {
+            round.withhold();
+        }
+        round
+    }
+
+    /// Leaves only its calls. Returns whether it has any, and so is still to be sent.
+    fn withhold(&mut self) -> bool {
+        (self.is_unanswered, self.message) = (false, vec![Part::text(NO_MESSAGE)]);
+        self.steps.iter_mut().for_each(Step::withhold);
+        self.steps.iter().any(|step| !step.calls.is_empty())
     }
 
     fn tokens(&self) -> usize {
@@ -60,6 +80,7 @@ impl Round {
 /// The current turn, after as many of the latest earlier ones as fit in a budget of tokens.
 ///
 /// Each method that changes what is sent returns whether it did.
+#[derive(Clone)]
 pub(crate) struct Conversation {
     past: VecDeque<Round>,
     current: Round,
@@ -91,7 +112,7 @@ impl Conversation {
             let mut round = Round::past(exchange, provider);
             _ = round.turn < this.memo.signed_from && round.unsign();
             _ = round.turn < this.memo.files_from && round.name_files();
-            if !(round.is_unanswered && round.turn < this.memo.unanswered_from) {
+            if !round.is_unanswered || round.turn >= this.memo.unanswered_from || round.withhold() {
                 spent += round.tokens();
                 this.past.push_front(round);
             }
@@ -113,9 +134,10 @@ impl Conversation {
 
     /// The model has had no room for what was last sent.
     pub(crate) fn shorten(&mut self) -> bool {
-        let can = !self.past.is_empty();
-        self.memo.too_many_tokens = can.then(|| self.tokens());
-        can
+        let sent = self.tokens();
+        let Some(oldest) = self.past.pop_front() else { return false };
+        (self.memo.too_many_tokens, self.memo.first_turn) = (Some(sent), oldest.turn + 1);
+        true
     }
 
     /// Drops earlier turns' signatures.
@@ -129,10 +151,10 @@ impl Conversation {
     }
 
     pub(crate) fn leave_out_unanswered(&mut self) -> bool {
-        let before = self.past.len();
+        let has_any = self.past.iter().any(|round| round.is_unanswered);
         self.memo.unanswered_from = self.current.turn;
-        self.past.retain(|round| !round.is_unanswered);
-        self.past.len() < before
+        self.past.retain_mut(|round| !round.is_unanswered || round.withhold());
+        has_any
     }
 
     /// Gives only the names of earlier turns' files, and of tools' images. What the person has just

@@ -18,9 +18,10 @@ use super::{NO_REPLY, parts, tokens_in};
 const NEVER_RAN: &str = "This call was not run: its turn ended first.";
 const OUTCOME_LOST: &str = "This call was interrupted, and its outcome is unknown. It may have \
     taken effect, so do not repeat it unless you are asked to.";
+const WITHHELD: &str = "This call has been dealt with, but its result is left out.";
 
 /// One reply of a model's, with what became of its calls.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Step {
     #[serde(skip)]
@@ -32,7 +33,7 @@ pub(crate) struct Step {
 }
 
 /// A call that a model made.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Call {
     /// The call as doors show it. Its title is the name that the model used.
@@ -106,6 +107,16 @@ impl Step {
         let of_calls =
             self.calls.iter_mut().map(|call| mem::take(&mut call.opaque).len()).sum::<usize>();
         !self.opaque.take().is_null() || of_calls > 0
+    }
+
+    /// Leaves only that its calls were made, so that they are not repeated.
+    pub(super) fn withhold(&mut self) {
+        self.unsign();
+        self.drop_images();
+        self.text.clear();
+        for result in self.calls.iter_mut().filter_map(|call| call.shown.result.as_mut()) {
+            *result = WITHHELD.into();
+        }
     }
 
     /// Drops its calls' images, which their results still name, and returns whether there were any.

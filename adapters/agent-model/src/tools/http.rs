@@ -9,7 +9,7 @@ use reqwest::{
     header::{HeaderName, HeaderValue},
 };
 use rmcp::{
-    model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
+    model::{ClientJsonRpcMessage, ClientRequest, ServerJsonRpcMessage},
     transport::{
         common::client_side_sse::BoxedSseResponse,
         streamable_http_client::{
@@ -28,7 +28,8 @@ impl StreamableHttpClient for Tolerant {
     type Error = reqwest::Error;
 
     /// MCP asks for a 404 once a session is forgotten, but many servers answer 400, or with an error
-    /// that names no request, which rmcp would wait on. Either way the request was not carried out.
+    /// that names no request, which rmcp would wait on. After an expiry rmcp sends the request again,
+    /// so for a call it takes the server's word that the session was why it did nothing.
     async fn post_message(
         &self,
         uri: Arc<str>,
@@ -38,6 +39,12 @@ impl StreamableHttpClient for Tolerant {
         headers: Headers,
     ) -> Outcome<Response> {
         let has_session = session.is_some();
+        let is_call = match &message {
+            ClientJsonRpcMessage::Request(sent) => {
+                matches!(sent.request, ClientRequest::CallToolRequest(_))
+            }
+            _ => false,
+        };
         let refusal = match self.0.post_message(uri, message, session, token, headers).await {
             Ok(Response::Json(ServerJsonRpcMessage::Error(refusal), _)) if refusal.id.is_none() => {
                 refusal.error.message
@@ -52,7 +59,10 @@ impl StreamableHttpClient for Tolerant {
             }
             other => return other,
         };
-        Err(if has_session {
+        let says = |words| refusal.to_lowercase().contains(words);
+        let is_about_session =
+            ["no valid session", "invalid session", "session not found"].into_iter().any(says);
+        Err(if has_session && (is_about_session || !is_call) {
             StreamableHttpError::SessionExpired
         } else {
             StreamableHttpError::UnexpectedServerResponse(refusal)

@@ -105,7 +105,10 @@ mod tests {
 
     #[test]
     fn a_union_becomes_one_object_that_requires_what_all_its_forms_do() {
-        let form = |kind, field: &str| json!({"properties": {"kind": {"const": kind}, field: {"type": "array"}}, "required": ["kind", field]});
+        let form = |kind, field: &str| {
+            let properties = json!({"kind": {"const": kind}, field: {"type": "array"}});
+            json!({"properties": properties, "required": ["kind", field]})
+        };
         let schema = json!({"$defs": {"b": form("b", "y")}, "anyOf": [form("a", "x"), {"$ref": "#/$defs/b"}]});
         let plain = plain(schema).unwrap();
         let list = json!({"type": "array", "items": {}});

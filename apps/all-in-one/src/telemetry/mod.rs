@@ -1,5 +1,6 @@
 //! Logs, metrics and traces. What is off adds no layer, thread or socket.
 
+mod labels;
 mod prometheus;
 mod traces;
 
@@ -39,17 +40,5 @@ impl Telemetry {
         if let Some(traces) = self.traces {
             traces.finish().await;
         }
-    }
-}
-
-/// The door that a path belongs to. The rest of a path is the caller's choice, so it names nothing.
-fn door(path: &str) -> &'static str {
-    match path.split('/').nth(1) {
-        Some("a2a" | ".well-known") => "a2a",
-        Some("acp") => "acp",
-        Some("hub") => "hub",
-        Some("" | "console") => "console",
-        Some("healthz" | "readyz") => "health",
-        _ => "other",
     }
 }

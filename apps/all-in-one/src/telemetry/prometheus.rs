@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::door;
+use super::labels::door;
 use crate::listener;
 
 /// In seconds, from a store's read to a long turn.

@@ -22,7 +22,7 @@ use tracing::{Instrument, Level, Span, level_filters::LevelFilter};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::filter_fn};
 
-use super::door;
+use super::labels::door;
 use crate::{
     config::TraceScope,
     logging::{BoxedLayer, TRACES_ONLY},

@@ -15,8 +15,9 @@ use crate::{
 };
 
 /// Fields of chat completions that this API refuses, and those that would have it store something.
-const NOT_IN_BODY: &str = "max_tokens max_completion_tokens reasoning_effort response_format stop seed n \
-    frequency_penalty presence_penalty logit_bias verbosity modalities store previous_response_id conversation background";
+const NOT_IN_BODY: &str = "max_tokens max_completion_tokens reasoning_effort response_format stop \
+    seed n frequency_penalty presence_penalty logit_bias verbosity modalities store \
+    previous_response_id conversation background";
 
 pub(crate) struct Responses;
 
