@@ -80,6 +80,7 @@ async fn an_anthropic_stream() {
         delta(1, json!({ "text": REPLY })),
         start(2, json!({ "type": "tool_use", "id": "c", "name": "f", "input": {} })),
         delta(2, json!({ "partial_json": "{\"n\":1}" })),
+        json!({ "type": "content_block_stop", "index": 2 }),
         ending("tool_use"),
         json!({ "type": "message_stop" }),
     ];
