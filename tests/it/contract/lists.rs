@@ -12,6 +12,7 @@ on_every_store!(
     a_walk_meets_each_task_once_even_as_they_change,
     filters_narrow_the_page_and_the_total,
     sessions_come_latest_activity_first,
+    deleting_a_session_leaves_the_others_listed_on_one_last_page,
 );
 
 async fn listed(client: &Client, query: &TaskQuery) -> (Vec<TaskId>, u64) {
@@ -120,4 +121,17 @@ async fn sessions_come_latest_activity_first(storage: &Storage) {
         [labelled]
     );
     assert_eq!(alice.store.sessions(&alice.scope, "other", &query).await.unwrap().sessions, []);
+}
+
+async fn deleting_a_session_leaves_the_others_listed_on_one_last_page(storage: &Storage) {
+    let alice = Client::new(storage, "alice").await;
+    let kept = alice.commit(alice.opening("kept", LEASED)).await;
+    alice.commit(alice.opening("deleted", LEASED)).await;
+    let deleted = alice.standing("deleted").await.session;
+    assert!(alice.store.delete_session(&alice.permit(), &deleted).await.unwrap());
+
+    let page = alice.store.sessions(&alice.scope, AGENT, &SessionQuery::first(1)).await.unwrap();
+    assert_eq!((page.sessions, page.next), (vec![alice.standing("kept").await.session], None));
+    let page = alice.store.tasks(&alice.scope, AGENT, &TaskQuery::first(1)).await.unwrap();
+    assert_eq!((page.tasks[0].task.id, page.next), (kept.id, None));
 }
