@@ -29,6 +29,7 @@ async def test_only_an_ungated_local_process_leaves_its_child_unconfined(
     config, _ = configure(**settings)
     async with launch("--config", config, "--agent", "coder") as editor:
         assert await can_write(editor, outside)
+    outside.unlink()
 
     gated, _ = configure(**settings, acp={"require_auth": True})
     async with (
@@ -38,4 +39,6 @@ async def test_only_an_ungated_local_process_leaves_its_child_unconfined(
         for editor in (on_stdio, remote):
             await editor.rpc.authenticate(method_id="token", token=LOCAL_TOKEN)
             assert await can_write(editor, "inside.txt")
-            assert not await can_write(editor, outside)
+            # The path is in /tmp, so inside it may name a file in her own.
+            await can_write(editor, outside)
+            assert not outside.exists()

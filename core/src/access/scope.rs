@@ -146,6 +146,7 @@ mod tests {
         let signal = Signal::new();
         let scope = Scope(Arc::new(grant.valid_for(Duration::MAX).revoked_by(signal.clone())));
         assert!(!scope.has_lapsed());
+        assert!(tokio::time::timeout(Duration::ZERO, scope.lapsed()).await.is_err());
         signal.raise();
         scope.lapsed().await;
         assert!(scope.has_lapsed());
