@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Incident, access::gate::AuthError, store::StoreError};
-
 /// A refusal or a failure. Its message is safe to show the caller, and never quotes content.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -65,21 +63,5 @@ impl HubError {
 
     pub(super) fn not_a_member() -> Self {
         Self::denied("No participant of that channel is bound to this connection.")
-    }
-}
-
-impl From<StoreError> for HubError {
-    fn from(error: StoreError) -> Self {
-        let incident = Incident::report("the hub's store failed", &error);
-        Self::new(ErrorCode::Error, format!("The hub could not do that. {incident}"))
-    }
-}
-
-impl From<AuthError> for HubError {
-    fn from(error: AuthError) -> Self {
-        // Clients must not throw away a token that merely could not be checked.
-        let unchecked = error == AuthError::Unavailable;
-        let code = if unchecked { ErrorCode::Error } else { ErrorCode::AuthFailed };
-        Self::new(code, error.to_string())
     }
 }

@@ -5,6 +5,7 @@ mod channels;
 mod connection;
 mod deferred;
 mod directory;
+mod errors;
 mod mailbox;
 mod sweeper;
 mod tasks;
