@@ -135,8 +135,11 @@ class Editor:
 
 
 @pytest.mark.parametrize("gated", [False, True])
-async def test_an_editor_approves_and_only_the_local_user_is_unconfined(configure, tmp_path, gated):
-    files = with_files(command=["mcp-server-filesystem", str(tmp_path)])
+async def test_an_editor_approves_and_only_the_local_user_is_unconfined(
+    configure, tmp_path, tmp_path_factory, gated
+):
+    work_root = str(tmp_path_factory.mktemp("work"))
+    files = with_files(command=["mcp-server-filesystem", "/"], work_root=work_root)
     config, _ = configure(agents=files, acp={"require_auth": gated})
     editor, write = Editor(), {"path": str(tmp_path / "note.txt"), "content": "hello"}
     command = [*binary(), "acp", "--config", str(config)]

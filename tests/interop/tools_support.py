@@ -26,7 +26,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
-        chunk = json.dumps({"choices": [{"delta": delta}]})
+        chunk = json.dumps({"choices": [{"delta": delta, "finish_reason": "stop"}]})
         self.wfile.write(f"data: {chunk}\n\ndata: [DONE]\n\n".encode())
 
 

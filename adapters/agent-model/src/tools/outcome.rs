@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use partywall_core::content::{Content, Part};
 use rmcp::model::CallToolResult;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::conversation::parts::File;
 
@@ -18,10 +18,7 @@ pub(super) fn read(
     let blocks = Vec::from_iter(result.content.iter().map(|block| json!(block)));
     let mut texts =
         Vec::from_iter(blocks.iter().map(in_words).filter(|text| !text.trim().is_empty()));
-    // Many servers give it as text too.
-    let is_new = |structured: &&Value| {
-        texts.iter().all(|text| text.parse::<Value>().ok().as_ref() != Some(structured))
-    };
+    let is_new = |structured: &&Value| !repeats(structured, &texts, &blocks);
     texts.extend(result.structured_content.as_ref().filter(is_new).map(Value::to_string));
     let text =
         cut(if texts.is_empty() { "(no output)".into() } else { texts.join("\n") }, max_bytes);
@@ -30,6 +27,15 @@ pub(super) fn read(
     } else {
         Ok((text, blocks.iter().filter_map(image).collect()))
     }
+}
+
+/// Many servers give the same as text too, and some only wrap that in a field.
+fn repeats(structured: &Value, texts: &[String], blocks: &[Value]) -> bool {
+    let only = structured.as_object().filter(|fields| fields.len() == 1);
+    [structured].into_iter().chain(only.into_iter().flat_map(Map::values)).any(|value| {
+        let is_it = |text: &String| value == text || text.parse().ok().as_ref() == Some(value);
+        texts.iter().any(is_it) || (!blocks.is_empty() && *value == json!(blocks))
+    })
 }
 
 fn image(block: &Value) -> Option<Part> {
