@@ -3,6 +3,7 @@
 use crate::{
     figures::Figures,
     load::{a2a, acp, hub},
+    neighbours::{self, Hostile},
     scale::{crowd, length, streams},
     server::{
         Programs,
@@ -34,6 +35,8 @@ enum Workload {
     Crowd { owners: usize },
     Reply { bytes: usize },
     Session { turns: usize },
+    Neighbour(Hostile),
+    IdleWatchers,
 }
 
 pub(crate) const ALL: &[Case] = &[
@@ -57,6 +60,17 @@ pub(crate) const ALL: &[Case] = &[
     case("scale-turns-1k", Workload::Session { turns: 1000 }, &[]),
     case("scale-tasks-10k", Workload::Crowd { owners: 100 }, &[]),
     case("scale-tasks-1m", Workload::Crowd { owners: 10_000 }, &[]),
+    case("neighbours-hang-ups", Workload::Neighbour(Hostile::AbandonedLists), &[]),
+    case("neighbours-patterns", Workload::Neighbour(Hostile::Patterns), &[]),
+    case("neighbours-dense-a2a", Workload::Neighbour(Hostile::DenseMessages), &[]),
+    case("neighbours-dense-acp", Workload::Neighbour(Hostile::DenseInitialize), &[]),
+    case("neighbours-dense-model", Workload::Neighbour(Hostile::DenseModelEvents), &[]),
+    case("neighbours-pages", Workload::Neighbour(Hostile::LargePages), &[]),
+    case("neighbours-webhooks", Workload::Neighbour(Hostile::SilentWebhooks), &[]),
+    case("neighbours-inbox", Workload::Neighbour(Hostile::FullInbox), &[]),
+    case("neighbours-hoard", Workload::Neighbour(Hostile::Hoard), &[]),
+    case("neighbours-consoles", Workload::Neighbour(Hostile::Consoles), &[]),
+    case("neighbours-idle", Workload::IdleWatchers, &[]),
 ];
 
 const fn case(name: &'static str, workload: Workload, peers: &'static [Server]) -> Case {
@@ -64,14 +78,15 @@ const fn case(name: &'static str, workload: Workload, peers: &'static [Server]) 
 }
 
 impl Case {
-    pub(crate) fn is_of_scale(&self) -> bool {
-        self.name.starts_with("scale-")
+    pub(crate) fn is_slow(&self) -> bool {
+        ["scale-", "neighbours-"].iter().any(|start| self.name.starts_with(start))
     }
 
     pub(crate) fn servers(&self) -> impl Iterator<Item = Server> {
         let stores: &[Server] = match self.workload {
             Workload::Idle | Workload::Wall => &[Memory],
             Workload::Acp => &[Sqlite],
+            Workload::Neighbour(_) | Workload::IdleWatchers => &[Sqlite, Postgres],
             _ => &[Memory, Sqlite, Postgres],
         };
         self.peers.iter().chain(stores).copied()
@@ -98,6 +113,8 @@ impl Case {
             Workload::Crowd { owners } => crowd::crowd(site, owners).await,
             Workload::Reply { bytes } => length::reply(site, bytes).await,
             Workload::Session { turns } => length::session(site, turns).await,
+            Workload::Neighbour(load) => neighbours::beside(site, load).await,
+            Workload::IdleWatchers => neighbours::idle(site).await,
         }
     }
 }

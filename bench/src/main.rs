@@ -6,6 +6,7 @@ mod cases;
 mod figures;
 mod load;
 mod meter;
+mod neighbours;
 mod scale;
 mod server;
 mod targets;
@@ -24,12 +25,12 @@ use server::{Programs, Server};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
-    /// The cases whose names start with one of these [default: all but scale-*]
+    /// The cases whose names start with one of these [default: all but scale-* and neighbours-*]
     cases: Vec<String>,
     /// Only these servers
     #[arg(long, value_delimiter = ',')]
     only: Vec<Server>,
-    /// How many runs each figure is the median of [default: 3, and 1 for scale-*]
+    /// How many runs each figure is the median of [default: 3, and 1 for those]
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
     repeat: Option<u8>,
     #[command(flatten)]
@@ -39,7 +40,7 @@ struct Options {
 impl Options {
     fn wants(&self, case: &Case) -> bool {
         match &self.cases[..] {
-            [] => !case.is_of_scale(),
+            [] => !case.is_slow(),
             named => named.iter().any(|start| case.name.starts_with(start)),
         }
     }
@@ -57,7 +58,7 @@ async fn main() -> anyhow::Result<()> {
         let chosen = |server: &Server| options.only.is_empty() || options.only.contains(server);
         let mut runs = Vec::from_iter(case.servers().filter(chosen).map(|it| (it, Vec::new())));
         // The servers take turns, so that a busy spell of the machine falls on all of them.
-        for _ in 0..options.repeat.unwrap_or(if case.is_of_scale() { 1 } else { 3 }) {
+        for _ in 0..options.repeat.unwrap_or(if case.is_slow() { 1 } else { 3 }) {
             for (server, runs) in &mut runs {
                 let run = case.measure(*server, &options.programs).await;
                 runs.push(run.with_context(|| format!("{} on {server}", case.name))?);
@@ -65,7 +66,7 @@ async fn main() -> anyhow::Result<()> {
         }
         for (server, runs) in runs {
             let medians = Figures::medians(&runs);
-            println!("{:<18} {server:<16} {medians}", case.name);
+            println!("{:<22} {server:<16} {medians}", case.name);
             results.insert((case.name, server), medians);
         }
     }

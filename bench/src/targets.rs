@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use crate::{
+    cases,
     figures::{EACH, Figures, MEMORY, RATE, START},
+    neighbours::{PEAK_MEMORY, SHARE_OF_CORE, SLOWDOWN},
     server::Server::{self, *},
     wall::{ADDED_MEMORY, ADDED_START, SHARE_OF_RATE},
 };
@@ -44,7 +46,7 @@ fn targets() -> Vec<Target> {
     let acp = |bound| cpu(("acp", Sqlite), ("acp", Ag2Acp), bound);
     let wall =
         |what, figure, bound| Target { what, figure, ours: ("wall", Memory), against: None, bound };
-    vec![
+    let mut targets = vec![
         cpu(("send", Memory), ("send", RustSdk), AtMost(1.0)),
         cpu(("stream", Memory), ("stream", RustSdk), AtMost(1.0)),
         cpu(("get", Memory), ("get", RustSdk), AtMost(1.0)),
@@ -72,7 +74,17 @@ fn targets() -> Vec<Target> {
         wall(ADDED_START, |it| it.get(ADDED_START), AtMost(50.0)),
         wall(ADDED_MEMORY, |it| it.get(ADDED_MEMORY), AtMost(10.0)),
         wall(SHARE_OF_RATE, |it| it.get(SHARE_OF_RATE), AtLeast(50.0)),
-    ]
+    ];
+    for ours in cases::ALL.iter().flat_map(|case| [(case.name, Sqlite), (case.name, Postgres)]) {
+        let limit =
+            |what, figure, most| Target { what, figure, ours, against: None, bound: AtMost(most) };
+        targets.extend([
+            limit(SLOWDOWN, |it| it.get(SLOWDOWN), 3.0),
+            limit(PEAK_MEMORY, |it| it.get(PEAK_MEMORY), 512.0),
+            limit(SHARE_OF_CORE, |it| it.get(SHARE_OF_CORE), 5.0),
+        ]);
+    }
+    targets
 }
 
 /// A line for each target whose figures were measured.
@@ -88,7 +100,7 @@ pub(crate) fn judge(results: &HashMap<Row, Figures>) -> impl Iterator<Item = Str
         };
         let name = |(case, server): Row| format!("{case} on {server}");
         let against = against.map(|row| format!(" / {}", name(row))).unwrap_or_default();
-        Some(format!("{:<56} {amount:>7.3}  {verdict}", format!("{what}, {}{against}", name(ours))))
+        Some(format!("{:<62} {amount:>7.3}  {verdict}", format!("{what}, {}{against}", name(ours))))
     })
 }
 

@@ -31,7 +31,7 @@ impl Usage {
         let mut usage = Self::default();
         while let Some(process) = left.pop() {
             usage.cpu_micros += (process.ticks + process.inherited_ticks) * TICK_MICROS;
-            usage.kib += process.resident_kib().unwrap_or_default();
+            usage.kib += kib(process.id, "VmRSS:").unwrap_or_default();
             left.extend(all.iter().filter(|it| it.parent == process.id));
         }
         Ok(usage)
@@ -62,10 +62,20 @@ impl Process {
         let (ticks, inherited_ticks) = (user_and_system(11)?, user_and_system(13)?);
         Some(Self { id, parent: fields.get(1)?.parse().ok()?, ticks, inherited_ticks })
     }
+}
 
-    fn resident_kib(&self) -> Option<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id)).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-        line.split_whitespace().next()?.parse().ok()
-    }
+/// The most that this process alone has had resident.
+pub(crate) fn peak_mib(id: u32) -> anyhow::Result<f64> {
+    Ok(kib(id, "VmHWM:").context("the server has gone")? / 1024.0)
+}
+
+fn kib(id: u32, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix(field))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 /// An instant, in whole microseconds since the Unix epoch. It displays as RFC 3339 in UTC.
@@ -86,6 +87,11 @@ impl Clock for SystemClock {
 pub trait IdSource: Send + Sync + 'static {
     /// An id that nobody can guess and that is never given again.
     fn next(&self) -> Uuid;
+}
+
+/// The id that always stands for this text.
+pub(crate) fn digest(text: &str) -> Uuid {
+    Uuid::from_bytes(Sha256::digest(text).first_chunk().copied().unwrap_or_default())
 }
 
 /// Random UUIDs from a cryptographic generator.

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::scrub::{Scrub, scrub_fields};
+use crate::{
+    Weigh,
+    scrub::{Scrub, content_fields},
+};
 
 /// Free JSON that travels with something and means nothing to the core.
 pub type Metadata = Map<String, Value>;
@@ -163,9 +166,9 @@ pub fn append_parts(parts: &mut Vec<Part>, more: &[Part]) {
     }
 }
 
-scrub_fields!(Message: id, parts, metadata, extensions, references);
-scrub_fields!(Part: content, media_type, name, uri, metadata);
-scrub_fields!(Artifact: id, name, description, parts, metadata, extensions);
+content_fields!(Message: id, parts, metadata, extensions, references);
+content_fields!(Part: content, media_type, name, uri, metadata);
+content_fields!(Artifact: id, name, description, parts, metadata, extensions);
 
 impl Scrub for Content {
     fn scrub(&mut self) {
@@ -173,6 +176,16 @@ impl Scrub for Content {
             Self::Text(text) | Self::Url(text) => text.scrub(),
             Self::Data(data) => data.scrub(),
             Self::Bytes(_) => {}
+        }
+    }
+}
+
+impl Weigh for Content {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Url(text) => text.weight(),
+            Self::Data(data) => data.weight(),
+            Self::Bytes(bytes) => bytes.len(),
         }
     }
 }

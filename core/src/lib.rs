@@ -52,6 +52,7 @@ pub mod json;
 pub mod lock;
 #[doc(hidden)]
 pub mod metrics;
+mod offload;
 mod output;
 mod principal;
 pub mod quota;
@@ -61,10 +62,15 @@ pub mod sessions;
 mod signal;
 pub mod store;
 pub mod task;
+mod weight;
 
 pub use async_trait::async_trait;
 pub use incident::Incident;
+#[doc(hidden)]
+pub use offload::offload;
 pub use signal::Signal;
+#[doc(hidden)]
+pub use weight::Weigh;
 
 /// Any error, as it crosses a port.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    Weigh,
     content::{Artifact, Metadata},
-    scrub::{Scrub, scrub_fields},
+    scrub::{Scrub, content_fields},
 };
 
 /// One piece of an agent's work.
@@ -201,7 +202,7 @@ pub struct Controls {
     pub commands: Option<Value>,
 }
 
-scrub_fields!(Controls: modes, options, commands);
+content_fields!(Controls: modes, options, commands);
 
 impl From<ToolCall> for Output {
     fn from(call: ToolCall) -> Self {
@@ -215,9 +216,9 @@ impl From<ArtifactChunk> for Output {
     }
 }
 
-scrub_fields!(ToolCall: id, title, arguments, result, details, preview);
-scrub_fields!(Cost: currency);
-scrub_fields!(PlanStep: text, priority);
+content_fields!(ToolCall: id, title, arguments, result, details, preview);
+content_fields!(Cost: currency);
+content_fields!(PlanStep: text, priority);
 
 impl Scrub for Output {
     fn scrub(&mut self) {
@@ -230,6 +231,21 @@ impl Scrub for Output {
             Self::Context(context) => context.cost.scrub(),
             Self::Controls(controls) => controls.scrub(),
             Self::Usage(_) => {}
+        }
+    }
+}
+
+impl Weigh for Output {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Thought(text) => text.weight(),
+            Self::ToolCall(call) => call.weight(),
+            Self::Plan(steps) => steps.weight(),
+            Self::Artifact(chunk) => size_of::<ArtifactChunk>() + chunk.artifact.weight(),
+            Self::Note(note) => note.weight(),
+            Self::Context(context) => context.cost.weight(),
+            Self::Controls(controls) => controls.weight(),
+            Self::Usage(_) => 0,
         }
     }
 }

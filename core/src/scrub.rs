@@ -19,17 +19,23 @@ pub(crate) trait Scrub {
     }
 }
 
-/// Implements [`Scrub`] for a struct by scrubbing the fields named.
-macro_rules! scrub_fields {
+/// Implements [`Scrub`] and [`Weigh`](crate::Weigh) for a struct, by the fields that hold content.
+macro_rules! content_fields {
     ($type:ty: $($field:ident),+) => {
         impl $crate::scrub::Scrub for $type {
             fn scrub(&mut self) {
                 $(self.$field.scrub();)+
             }
         }
+
+        impl $crate::Weigh for $type {
+            fn weight(&self) -> usize {
+                0 $(+ $crate::Weigh::weight(&self.$field))+
+            }
+        }
     };
 }
-pub(crate) use scrub_fields;
+pub(crate) use content_fields;
 
 impl Scrub for String {
     fn scrub(&mut self) {

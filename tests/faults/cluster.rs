@@ -12,7 +12,7 @@ use rand::{RngExt, rngs::StdRng};
 use rustix::process::Signal;
 use serde_json::json;
 use tokio::{io::AsyncWriteExt, net::TcpStream, process::Command, time::sleep};
-use url::Url;
+use url::{Position, Url};
 use uuid::Uuid;
 
 use crate::{
@@ -65,15 +65,22 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) async fn start() -> Self {
-        let database = stores::create_database().await;
+        Self::on(stores::create_database().await, None).await
+    }
+
+    /// The replicas are given the standby's `host:port` after the database's own.
+    pub(crate) async fn on(database: Url, standby: Option<&str>) -> Self {
         let (relay, model) = (Relay::to(&database).await, Model::start().await);
+        let mut url = relay.url.to_string();
+        if let Some(standby) = standby {
+            url.insert_str(relay.url[..Position::AfterPort].len(), &format!(",{standby}"));
+        }
         let home = Home::configured(&format!(
             "auth.policy = 'header'
              server.drain_s = 1
              a2a.task_ttl_s = 0
-             store = {{ url = '{}', lease_ttl_s = {} }}
+             store = {{ url = '{url}', lease_ttl_s = {} }}
              agents.model = {{ kind = 'openai', base_url = '{}', model = 'm', context_budget_tokens = 200 }}",
-            relay.url,
             LEASE.as_secs(),
             model.url,
         ));

@@ -12,9 +12,13 @@ mod checker;
 mod cluster;
 mod model;
 mod relay;
+mod standby;
 mod stored;
 mod traffic;
 
 mod round {
+    pub(crate) mod failover {
+        pub(crate) mod postgres;
+    }
     pub(crate) mod postgres;
 }

@@ -14,13 +14,14 @@ const LAYERS: [(&str, bool, &str); 6] = [
     (
         "helpers",
         true,
-        "BoxError Incident Signal address ambient incident json lock metrics scrub signal",
+        "BoxError Incident Signal Weigh address ambient incident json lock metrics offload scrub signal \
+         weight",
     ),
     ("values", false, "artifacts audit content conversation hub output principal task"),
-    ("access", true, "access"),
+    ("access", true, "access quota"),
     ("rules", false, "hub::rules rules"),
     ("ports", true, "agent hub::store store"),
-    ("services", true, "hub::service identity quota sessions"),
+    ("services", true, "hub::service identity sessions"),
 ];
 
 pub(crate) fn check() -> anyhow::Result<()> {

@@ -2,6 +2,7 @@
 
 use partywall_a2a_wire::{Dialect, Fields, Malformed, Method};
 use partywall_core::{
+    offload,
     sessions::Caller,
     store::{TaskPage, TaskQuery},
     task::TaskId,
@@ -71,7 +72,8 @@ async fn send(
         Dialect::V03 => configuration.boolean("blocking")? != Some(false),
     };
     let hook = hooks::sent_with_message(&request, dialect, &mut configuration)?;
-    let submission = message::read(&request, dialect, params)?.with_hook(hook);
+    let submission = offload(request.body_bytes, || message::read(&request, dialect, params))?;
+    let submission = submission.with_hook(hook);
     let mut accepted = request.caller.submit(submission).await?;
     if method == Method::Stream {
         // Whatever the agent says at once then goes out in the same write as the head.
@@ -105,6 +107,7 @@ async fn list(caller: &Caller, mut params: Fields) -> Result<Document, Fault> {
     shape.artifacts = params.boolean("includeArtifacts")?.unwrap_or_default();
 
     let mut query = TaskQuery::first(page_size);
+    query.with_total = true;
     query.with_logs = shape.artifacts || shape.history > 0;
     query.context_id = params.string("contextId")?;
     query.after = params.string("pageToken")?.map(|token| token.parse()).transpose()?;

@@ -5,7 +5,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use partywall_a2a_wire::{Dialect, Fields, Method};
-use partywall_core::json;
+use partywall_core::{Weigh, json, offload};
+use partywall_http::{Received, document};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -28,15 +29,19 @@ struct Request {
     params: Option<Value>,
 }
 
-pub(crate) async fn serve(request: Admitted, body: &[u8]) -> Response {
+pub(crate) async fn serve(request: Admitted, body: Received) -> Response {
     let mut envelope = Envelope { id: None };
-    let answer = match read(&request, body, &mut envelope) {
+    let (call, held) =
+        (offload(body.len(), || read(&request, &body, &mut envelope)), request.caller.memory());
+    // From here on, the core counts what it keeps of the request.
+    drop(body);
+    let answer = match call {
         Ok((dialect, method, params)) => calls::call(request, dialect, method, params).await,
         Err(fault) => Err(fault),
     };
     match answer {
-        Ok(Answer::Document(document)) => Json(envelope.result(document)).into_response(),
-        Ok(Answer::Stream(stream)) => stream.respond(Framing::JsonRpc(envelope)),
+        Ok(Answer::Document(result)) => document(envelope.result(&result), result.weight(), held),
+        Ok(Answer::Stream(stream)) => stream.respond(Framing::JsonRpc(envelope), held),
         Err(Fault::Protocol(code, message)) => Json(envelope.error(code, &message)).into_response(),
         Err(Fault::Denied(denial)) => denial.into_response(),
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use partywall_a2a_wire::{Dialect, Json, Object, Outgoing, Role, reply::STOP_REASON};
 use partywall_core::{
+    Weigh,
     agent::{ArtifactChunk, Output, ToolCall, Usage},
     content::{Artifact, Content, Message, Part},
     store::TaskPage,
@@ -63,6 +64,16 @@ impl Shown {
     }
 }
 
+impl Weigh for Document {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Task(shown) | Self::Sent(shown) => shown.view.weight(),
+            Self::Page { page, .. } => page.tasks.weight(),
+            Self::Other(value) => value.weight(),
+        }
+    }
+}
+
 impl Serialize for Document {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         match self {
@@ -78,7 +89,7 @@ impl Serialize for Document {
                         page.next.map(|next| next.to_string()).unwrap_or_default(),
                     )?
                     .field("pageSize", page_size)?
-                    .field("totalSize", page.total)?
+                    .field("totalSize", page.total.unwrap_or_default())?
                     .end()
             }
             Self::Other(value) => value.serialize(to),

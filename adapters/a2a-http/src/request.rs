@@ -15,6 +15,7 @@ pub(crate) struct Admitted {
     pub(crate) door: Arc<A2aDoor>,
     pub(crate) caller: Caller,
     pub(crate) head: Parts,
+    pub(crate) body_bytes: usize,
     /// Held for as long as the answer takes.
     pub(crate) share: Share,
 }

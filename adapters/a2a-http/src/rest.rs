@@ -5,6 +5,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use partywall_a2a_wire::{Dialect, Fields, Method};
+use partywall_core::{Weigh, offload};
+use partywall_http::{Received, document};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
@@ -21,14 +23,17 @@ const PUSH: &str = "pushNotificationConfigs";
 /// A method, and the parameters that its path gives.
 type Route<'a> = (Method, Vec<(&'static str, &'a str)>);
 
-pub(crate) async fn serve(request: Admitted, path: &str, body: &[u8]) -> Response {
-    let answer = match read(&request, path, body) {
+pub(crate) async fn serve(request: Admitted, path: &str, body: Received) -> Response {
+    let (call, held) =
+        (offload(body.len(), || read(&request, path, &body)), request.caller.memory());
+    drop(body);
+    let answer = match call {
         Ok((method, params)) => calls::call(request, Dialect::V1, method, params).await,
         Err(fault) => Err(fault),
     };
     match answer {
-        Ok(Answer::Document(document)) => Json(document).into_response(),
-        Ok(Answer::Stream(stream)) => stream.respond(Framing::Bare),
+        Ok(Answer::Document(result)) => document(&result, result.weight(), held),
+        Ok(Answer::Stream(stream)) => stream.respond(Framing::Bare, held),
         Err(Fault::Protocol(code, message)) => {
             let (status, body) = code.rest(&message);
             (status, Json(body)).into_response()

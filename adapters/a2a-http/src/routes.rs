@@ -46,15 +46,16 @@ async fn below_prefix(
     let share = door.connections.take(scope.principal())?;
     let span = tracing::error_span!("request", door = "a2a");
     let answer = async {
-        let body = read_body(body, &head.headers, door.settings.max_body_bytes).await?;
-        let request = Admitted { door, caller, head, share };
+        let limit = door.settings.max_body_bytes;
+        let body = read_body(body, &head.headers, limit, caller.memory()).await?;
+        let request = Admitted { door, caller, head, body_bytes: body.len(), share };
         Ok(match route {
-            "" if request.head.method == Method::POST => jsonrpc::serve(request, &body).await,
+            "" if request.head.method == Method::POST => jsonrpc::serve(request, body).await,
             "" => {
                 let denial = Denial::new(StatusCode::METHOD_NOT_ALLOWED, "JSON-RPC takes POST.");
                 ([(ALLOW, "POST")], denial).into_response()
             }
-            _ => rest::serve(request, route, &body).await,
+            _ => rest::serve(request, route, body).await,
         })
     };
     answer.instrument(span).await

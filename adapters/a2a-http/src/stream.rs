@@ -5,8 +5,10 @@ use std::{collections::VecDeque, fmt, str::FromStr};
 use axum::response::{Response, sse};
 use partywall_a2a_wire::{Dialect, Malformed};
 use partywall_core::{
+    Weigh,
     agent::{ArtifactChunk, Output},
-    quota::Share,
+    offload,
+    quota::{Held, Share},
     sessions::{Accepted, Feed, Update},
     task::{Event, Position, State, Task},
 };
@@ -78,7 +80,7 @@ impl Stream {
         Self { first: Some(Shown { view, shape, rebuff }), closes_at, ..rest }
     }
 
-    pub(crate) fn respond(self, framing: Framing) -> Response {
+    pub(crate) fn respond(self, framing: Framing, held: Held) -> Response {
         let outbox = Outbox { framing, events: VecDeque::new() };
         let events =
             futures_util::stream::unfold((self, outbox), |(mut stream, mut outbox)| async {
@@ -87,12 +89,12 @@ impl Stream {
                 }
                 Some((outbox.events.pop_front()?, (stream, outbox)))
             });
-        event_stream(events)
+        event_stream(events, held)
     }
 
     async fn advance(&mut self, outbox: &mut Outbox) {
         if let Some(shown) = self.first.take() {
-            outbox.send(self.mark, shown.as_event());
+            offload(shown.view.weight(), || outbox.send(self.mark, shown.as_event()));
             self.closed = (self.closes_at)(shown.view.state());
             if self.closed && self.dialect == Dialect::V03 {
                 outbox.send(self.mark, self.about().status_update(&self.task.status, true));
@@ -100,7 +102,7 @@ impl Stream {
             return;
         }
         match self.feed.next().await {
-            Ok(Some(update)) => self.tell(update, outbox),
+            Ok(Some(update)) => offload(update.event.weight(), || self.tell(update, outbox)),
             Ok(None) => self.closed = true,
             Err(error) => {
                 self.closed = true;

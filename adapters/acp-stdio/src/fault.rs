@@ -41,6 +41,9 @@ pub(crate) fn from_gate(refusal: &AuthError) -> Error {
 }
 
 pub(crate) fn from_store(cause: StoreError) -> Error {
+    if let StoreError::OverQuota(over) = cause {
+        return from_service(over.into());
+    }
     let incident = Incident::report("an ACP request failed", &cause);
     internal(match cause {
         StoreError::Unavailable(_) => format!("Database unavailable. {incident}"),

@@ -92,7 +92,7 @@ impl Prompt {
                 Ok(()) | Err(sessions::Error::Refused(_) | sessions::Error::TaskNotFound) => {}
                 Err(error) => {
                     // Nobody will be asked again, so the task must not go on holding its session.
-                    let _ = self.caller().cancel(self.task).await;
+                    let _ = self.caller().cancel_all(&[self.task]).await;
                     return Err(fault::from_service(error));
                 }
             }
@@ -110,7 +110,7 @@ impl Prompt {
         let caller = self.caller();
         let chosen = match answer.map(|answer| answer.outcome) {
             Ok(Outcome::Cancelled) | Err(RequestError::Unsent(Unsent::Gone)) => {
-                return caller.cancel(self.task).await.map(drop);
+                return caller.cancel_all(&[self.task]).await;
             }
             Ok(Outcome::Selected(selected)) => {
                 choices.iter().find(|choice| *choice.id == *selected.option_id.0)
@@ -121,7 +121,7 @@ impl Prompt {
         decision.choice = chosen.filter(|c| approval.choices.contains(c)).map(|c| c.id.clone());
         match caller.decide(self.task, decision).await {
             // She said yes, so it must not be taken for a no.
-            Err(sessions::Error::Lapsed) => caller.cancel(self.task).await.map(drop),
+            Err(sessions::Error::Lapsed) => caller.cancel_all(&[self.task]).await,
             outcome => outcome,
         }
     }

@@ -9,7 +9,7 @@ use partywall_acp_wire::{
 use partywall_core::{
     agent::Profile,
     identity::{Credential, Gate, Scope},
-    quota::Share,
+    quota::{Held, Share},
     sessions::{self, Caller},
 };
 use serde_json::{Value, json};
@@ -61,9 +61,9 @@ impl SignIn {
         self.is_launcher
     }
 
-    /// Whether anyone has ever signed in.
-    pub(crate) fn has_member(&self) -> bool {
-        self.member.is_some()
+    /// The memory of whoever has signed in, if anyone ever has.
+    pub(crate) fn memory(&self) -> Option<Held> {
+        self.member.as_ref().map(|member| member.caller.borrow().memory())
     }
 
     /// How many tokens have been refused since the last that was taken.

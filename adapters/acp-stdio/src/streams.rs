@@ -3,6 +3,7 @@
 use std::{io, time::Duration};
 
 use partywall_acp_wire::{Line, Lines, Peer};
+use partywall_core::quota::Held;
 use tokio::{
     io::{AsyncRead, AsyncWrite, DuplexStream},
     time::timeout,
@@ -84,7 +85,7 @@ impl AcpDoor {
 impl<R: AsyncRead + Send + Unpin> Inbox for Lines<R> {
     const IS_PUBLIC: bool = false;
 
-    async fn receive(&mut self, _signed_in: bool) -> Result<Line, CloseReason> {
+    async fn receive(&mut self, _sender: Option<Held>) -> Result<Line, CloseReason> {
         self.next().await.map_err(CloseReason::Broken)?.ok_or(CloseReason::HungUp)
     }
 }

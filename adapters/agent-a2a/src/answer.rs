@@ -1,6 +1,9 @@
 //! Lets a person answer in words where an agent has asked with data.
 
-use partywall_core::content::{Content, Message, Part};
+use partywall_core::{
+    content::{Content, Message, Part},
+    json::parse,
+};
 use serde_json::{Map, Value, json};
 
 /// How Google's ADK marks the data of a call, and of its answer.
@@ -27,7 +30,7 @@ pub(crate) fn fitted(answer: &Message, question: &[Part]) -> Option<Vec<Part>> {
         return None;
     };
     let text = only.as_text()?.trim();
-    let given = serde_json::from_str::<Map<String, Value>>(text).ok().map(Value::Object);
+    let given = parse::<Map<String, Value>>(text).ok().map(Value::Object);
     // Any other call goes on waiting, so that one yes never confirms two.
     let Some(call) = calls(question).next() else {
         return given.map(|data| vec![Part::new(Content::Data(data))]);

@@ -126,7 +126,9 @@ impl Error {
 
 /// The message in an error's body, after its codes. The rest is left out, since it may echo the request.
 pub(crate) fn complaint(body: &str) -> String {
-    let Ok(json) = serde_json::from_str::<Value>(body) else { return body.trim().to_owned() };
+    let Ok(json) = partywall_core::json::parse::<Value>(body) else {
+        return body.trim().to_owned();
+    };
     let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail", ""];
     let message = places.into_iter().find_map(|place| json.pointer(place)?.as_str());
     let codes =

@@ -1,17 +1,14 @@
 //! What the page asks for.
 
-use axum::{
-    Json,
-    http::StatusCode,
-    response::{IntoResponse, Response},
-};
+use axum::{http::StatusCode, response::Response};
 use partywall_core::{
+    Weigh,
     content::{Message, Part},
     sessions::{Error, Submission},
-    store::SessionQuery,
+    store::{SessionQuery, TASK_PAGE_BYTES},
     task::Decision,
 };
-use partywall_http::Denial;
+use partywall_http::{Denial, document};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -26,7 +23,7 @@ use crate::{
 const TURNS_PER_PAGE: usize = 30;
 
 pub(crate) async fn answer(name: &str, request: Admitted) -> Result<Response, Denial> {
-    let document = match name {
+    let answer = match name {
         "overview" => return overview::watch(request).await,
         "follow" => return follow(request).await,
         "list" => list(&request).await?,
@@ -37,7 +34,7 @@ pub(crate) async fn answer(name: &str, request: Admitted) -> Result<Response, De
         "decide" => decide(&request).await?,
         _ => return Err(Denial::new(StatusCode::NOT_FOUND, "No such call.")),
     };
-    Ok(Json(document).into_response())
+    Ok(document(&answer, answer.weight(), request.sessions.memory(&request.scope)))
 }
 
 #[derive(Deserialize)]
@@ -84,10 +81,15 @@ async fn read(request: &Admitted) -> Result<Value, Denial> {
     let mut session = caller.session(&conversation).await?;
     session.turns = session.turns.min(last.unwrap_or(u64::MAX));
     let (mut transcript, mut turns) = (caller.transcript(&session), Vec::new());
+    let mut bytes = 0;
     let more = loop {
         let exchange = transcript.latest().await.map_err(Error::from)?;
         match exchange.filter(|exchange| exchange.turn >= first.unwrap_or_default()) {
-            Some(exchange) if turns.len() < TURNS_PER_PAGE => turns.push(render::turn(&exchange)),
+            Some(exchange) if turns.len() < TURNS_PER_PAGE && bytes < TASK_PAGE_BYTES => {
+                let turn = render::turn(&exchange);
+                bytes += turn.weight();
+                turns.push(turn);
+            }
             left => break left.is_some(),
         }
     };

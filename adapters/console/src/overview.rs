@@ -1,31 +1,27 @@
 //! Who she is, her agents, her conversations and her tasks, again whenever any of it changes.
 
-use std::{collections::HashMap, mem, time::Duration};
+use std::{collections::HashMap, mem};
 
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 use partywall_core::{
-    sessions::{Caller, Error, Sessions},
+    sessions::{Caller, Changes, Error},
     store::{SessionQuery, TaskQuery},
     task::{Stage, Task, TaskId},
 };
 use partywall_http::Denial;
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use crate::{render, request::Admitted, stream::respond};
 
 pub(crate) const CONVERSATIONS_PER_PAGE: usize = 50;
-
-/// Wake-ups are about one session each, so a new one is found only by looking.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// At each agent: the latest tasks, and besides those, the latest at each unfinished stage.
 const LATEST_TASKS: usize = 50;
 const UNFINISHED_TASKS: usize = 200;
 
 struct Watcher {
-    sessions: Sessions,
+    changes: Changes,
     you: Value,
     callers: Vec<Caller>,
     /// What each listed task was asked to do, so that its log is read only once.
@@ -36,7 +32,7 @@ pub(crate) async fn watch(request: Admitted) -> Result<Response, Denial> {
     let Admitted { sessions, scope, .. } = &request;
     let callers = sessions.profiles().filter_map(|profile| sessions.caller(scope, &profile.key));
     let mut watcher = Watcher {
-        sessions: sessions.clone(),
+        changes: sessions.changes(scope)?,
         you: json!(scope.principal()),
         callers: callers.collect(),
         requests: HashMap::new(),
@@ -52,9 +48,7 @@ pub(crate) async fn watch(request: Admitted) -> Result<Response, Denial> {
 impl Watcher {
     async fn change_from(&mut self, last: &Value) -> Result<Value, Error> {
         loop {
-            sleep(LOOK_EVERY).await;
-            // A replica that drains lets go, and the page finds another.
-            self.sessions.ready().await?;
+            self.changes.next().await?;
             let now = self.look().await?;
             if now != *last {
                 return Ok(now);
@@ -73,11 +67,15 @@ impl Watcher {
                     Some(request) => request,
                     None => match caller.task(task.id).await {
                         Err(Error::TaskNotFound) => continue,
+                        // She must be able to see it, to cancel it.
+                        Err(Error::OverQuota(_)) => String::new(),
                         view => render::request(&view?),
                     },
                 };
                 tasks.push(render::task(&task, &request));
-                self.requests.insert(task.id, request);
+                if !request.is_empty() {
+                    self.requests.insert(task.id, request);
+                }
             }
         }
         Ok(json!({ "you": self.you, "agents": agents, "tasks": tasks }))

@@ -153,7 +153,7 @@ mod tests {
         let session =
             Session::new(SessionKey(Uuid::nil()), "c".into(), her.clone(), "a".into(), now);
         let task = Task::new(TaskId(Uuid::nil()), her, &session, Status::new(State::Working, now));
-        let said = |text| Event::Message(Box::new(Message::new("m", vec![Part::text(text)])));
+        let said = |text| Event::Message(Message::new("m", vec![Part::text(text)]).into());
         let log = [
             said("Book it"),
             Event::Output(Output::Thought("unsure".into())),

@@ -1,19 +1,19 @@
 //! A call that has been let in.
 
-use axum::{body::Bytes, http::StatusCode};
+use axum::http::StatusCode;
 use partywall_core::{
     identity::Scope,
-    json,
+    json, offload,
     quota::Share,
     sessions::{Caller, Sessions},
 };
-use partywall_http::Denial;
+use partywall_http::{Denial, Received};
 use serde::de::DeserializeOwned;
 
 pub(crate) struct Admitted {
     pub(crate) sessions: Sessions,
     pub(crate) scope: Scope,
-    pub(crate) body: Bytes,
+    pub(crate) body: Received,
     /// Held for as long as the answer takes.
     pub(crate) share: Share,
 }
@@ -21,8 +21,10 @@ pub(crate) struct Admitted {
 impl Admitted {
     pub(crate) fn params<T: DeserializeOwned>(&self) -> Result<T, Denial> {
         let invalid = |why| Denial::new(StatusCode::BAD_REQUEST, format!("Invalid body: {why}."));
-        json::screen(&self.body).map_err(|unfit| invalid(unfit.to_string()))?;
-        serde_json::from_slice(&self.body).map_err(|error| invalid(error.to_string()))
+        offload(self.body.len(), || {
+            json::screen(&self.body).map_err(|unfit| invalid(unfit.to_string()))?;
+            serde_json::from_slice(&self.body).map_err(|error| invalid(error.to_string()))
+        })
     }
 
     pub(crate) fn caller(&self, agent: &str) -> Result<Caller, Denial> {

@@ -68,7 +68,8 @@ async fn call(
     require_json(&headers)?;
     let share = door.connections.take(scope.principal())?;
     let answer = async {
-        let body = read_body(body, &headers, door.max_body_bytes).await?;
+        let body =
+            read_body(body, &headers, door.max_body_bytes, door.sessions.memory(&scope)).await?;
         calls::answer(&name, Admitted { sessions: door.sessions.clone(), scope, body, share }).await
     };
     answer.instrument(tracing::error_span!("request", door = "console")).await

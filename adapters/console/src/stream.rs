@@ -19,10 +19,12 @@ pub(crate) fn respond(
     request: Admitted,
     documents: impl Stream<Item = Result<Value, Error>> + Send + 'static,
 ) -> Response {
+    let held = request.sessions.memory(&request.scope);
     // The stream holds her share of the quota. Making a denial logs a store's failure.
     let documents = documents.scan(request.share, |_, next| ready(next.map_err(Denial::from).ok()));
     event_stream(
         documents.map(|json| Ok::<_, Infallible>(sse::Event::default().data(json.to_string()))),
+        held,
     )
 }
 

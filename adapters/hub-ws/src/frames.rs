@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use partywall_core::{
     hub::{AgentId, ChannelId, EndpointId, Envelope, EnvelopeId, ErrorCode, HubError, Time},
-    json,
+    json, offload,
 };
 use serde::{
     Deserialize, Deserializer, Serialize,
@@ -161,7 +161,7 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, HubError> {
         return Err(invalid("Expected an object.".into()));
     }
     // Tracking the path costs time, so it is done only to explain a failure.
-    serde_json::from_str(json).or_else(|_| {
+    offload(json.len(), || serde_json::from_str(json)).or_else(|_| {
         let explained =
             serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
         explained.map_err(|error| {

@@ -3,15 +3,23 @@
 //! A transaction that notifies takes a database-wide lock to commit, so hints are sent apart
 //! from the writes, in batches. Any of them may be lost: waiters also poll.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use partywall_core::store::{Topic, Wakeups};
-use sqlx::{PgPool, postgres::PgListener};
+use partywall_core::{
+    BoxError,
+    store::{Topic, Wakeups},
+};
+use sqlx::{
+    PgPool,
+    postgres::{PgListener, PgPoolOptions},
+};
 use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
 };
 use uuid::Uuid;
+
+use crate::hosts::Hosts;
 
 const CHANNEL: &str = "partywall";
 const BACKLOG: usize = 16_384;
@@ -24,21 +32,41 @@ const RECONNECT: Duration = Duration::from_millis(500);
 const PROBE_AFTER: Duration = Duration::from_secs(15);
 
 /// Starts relaying, until the returned wake-ups and all their clones are dropped.
-pub(crate) fn start(pool: PgPool) -> Wakeups {
-    let (outbox, announced) = mpsc::channel(BACKLOG);
+pub(crate) fn start(hosts: Arc<Hosts>) -> Wakeups {
+    let (outbox, mut announced) = mpsc::channel(BACKLOG);
     let local = Wakeups::default();
     let wakeups = local.relayed(move |topic| _ = outbox.try_send(topic));
     let replica = Uuid::new_v4().simple().to_string();
     tokio::spawn(async move {
-        tokio::select! {
-            () = send(&pool, &replica, announced) => {}
-            () = keep_listening(&pool, &replica, &local) => {}
+        while !announced.is_closed()
+            && let Err(error) = relay(&hosts, &replica, &mut announced, &local).await
+        {
+            tracing::debug!(%error, "not listening for wake-ups; reconnecting");
+            sleep(RECONNECT).await;
         }
     });
     wakeups
 }
 
-async fn send(pool: &PgPool, replica: &str, mut announced: mpsc::Receiver<Topic>) {
+/// Relays through the primary of the moment, until there is nothing more to send or it is lost.
+async fn relay(
+    hosts: &Hosts,
+    replica: &str,
+    announced: &mut mpsc::Receiver<Topic>,
+    local: &Wakeups,
+) -> Result<(), BoxError> {
+    let (primary, _) = hosts.primary().await?;
+    let pool = PgPoolOptions::new()
+        .max_connections(2)
+        .acquire_timeout(PROBE_AFTER)
+        .connect_lazy_with(primary.clone());
+    tokio::select! {
+        () = send(&pool, replica, announced) => Ok(()),
+        Err(error) = listen(&pool, replica, local) => Err(error.into()),
+    }
+}
+
+async fn send(pool: &PgPool, replica: &str, announced: &mut mpsc::Receiver<Topic>) {
     let mut topics = Vec::new();
     while announced.recv_many(&mut topics, BACKLOG).await > 0 {
         topics.sort_unstable();
@@ -56,14 +84,6 @@ async fn send(pool: &PgPool, replica: &str, mut announced: mpsc::Receiver<Topic>
 
 fn payload(replica: &str, topics: &[Topic]) -> String {
     topics.iter().fold(replica.to_owned(), |text, topic| text + " " + &topic.simple().to_string())
-}
-
-async fn keep_listening(pool: &PgPool, replica: &str, local: &Wakeups) {
-    loop {
-        let Err(error) = listen(pool, replica, local).await;
-        tracing::debug!(%error, "not listening for wake-ups; reconnecting");
-        sleep(RECONNECT).await;
-    }
 }
 
 async fn listen(pool: &PgPool, replica: &str, local: &Wakeups) -> sqlx::Result<Infallible> {

@@ -7,17 +7,15 @@
 //! # Ok(()) }
 //! ```
 
-use std::{fs, io, path::Path, time::Duration};
+use std::{fs, io, path::Path, sync::Arc, time::Duration};
 
+use futures_util::future::BoxFuture;
 use partywall_core::{BoxError, store::Wakeups};
-use partywall_store_sql::{Dialect, Driver};
+use partywall_store_sql::{Connection, Connections, Connector, Dialect, Driver};
 pub use partywall_store_sql::{NewerSchema, SqlStore};
 use sqlx::{
-    ConnectOptions,
-    sqlite::{
-        SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqlitePool, SqlitePoolOptions,
-        SqliteSynchronous,
-    },
+    ConnectOptions, Sqlite,
+    sqlite::{SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteSynchronous},
 };
 
 const SQLITE: Dialect = Dialect {
@@ -28,11 +26,16 @@ const SQLITE: Dialect = Dialect {
     // This takes the file's one write lock, which leaves nothing else to lock.
     begin: "BEGIN IMMEDIATE",
     for_update: "",
+    skip_locked: "",
     prepare_migration: "",
     is_transient,
+    is_full: |code| code == "13",
 };
 
-/// How long to wait for a connection, and then for another process's write lock.
+/// How many steps a statement takes between looks at whether it is still wanted.
+const STEPS: i32 = 10_000;
+
+/// How long to wait for another process's write lock.
 const PATIENCE: Duration = Duration::from_secs(4);
 
 /// Opens the store, creating the file and its folder if need be, for their owner alone to read.
@@ -50,9 +53,13 @@ pub fn open(path: impl AsRef<Path>) -> io::Result<SqlStore> {
         .disable_statement_logging();
     // Each checkpoint copies the busy pages again, so they come a quarter as often as by default.
     let writer = options.clone().journal_mode(SqliteJournalMode::Wal);
-    let writer = pool(writer.pragma("wal_autocheckpoint", "4000"), 1);
-    let readers = pool(options.pragma("query_only", "on"), 4);
-    Ok(SqlStore::new(Driver::new(readers), Driver::new(writer), &SQLITE, Wakeups::default()))
+    let connections = Connections {
+        readers: (Arc::new(File(options.pragma("query_only", "on"))), 4),
+        writers: (Arc::new(File(writer.pragma("wal_autocheckpoint", "4000"))), 1),
+        for_liveness: 1,
+        liveness_writes: false,
+    };
+    Ok(SqlStore::new(connections, &SQLITE, Wakeups::default()))
 }
 
 /// Whether the file holds a store. Unlike [`open`], this makes and changes nothing.
@@ -100,15 +107,24 @@ fn create_private(path: &Path) -> io::Result<()> {
     }
 }
 
-fn pool(options: SqliteConnectOptions, size: u32) -> SqlitePool {
-    SqlitePoolOptions::new()
-        .max_connections(size)
-        .acquire_timeout(PATIENCE)
-        .test_before_acquire(false)
-        .connect_lazy_with(options)
+struct File(SqliteConnectOptions);
+
+impl Connector for File {
+    fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Connection>, BoxError>> {
+        Box::pin(async {
+            let (mut connection, open) = (self.0.connect().await?, Arc::new(()));
+            // A statement runs on a thread of its own, which would not notice the connection close.
+            let is_open = Arc::downgrade(&open);
+            connection
+                .lock_handle()
+                .await?
+                .set_progress_handler(STEPS, move || is_open.strong_count() > 0);
+            Ok(Box::new(Driver::<Sqlite>::new(connection, open)) as _)
+        })
+    }
 }
 
-/// `SQLITE_BUSY`, `SQLITE_LOCKED` and `SQLITE_FULL`, with their extended forms.
+/// `SQLITE_BUSY`, `SQLITE_LOCKED`, `SQLITE_READONLY`, `SQLITE_IOERR` and `SQLITE_FULL`, with their extended forms.
 fn is_transient(code: &str) -> bool {
-    code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5 | 6 | 13))
+    code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5 | 6 | 8 | 10 | 13))
 }

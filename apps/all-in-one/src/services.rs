@@ -11,16 +11,24 @@ use crate::{
     store::Store,
 };
 
-pub(crate) fn start_sessions(config: &Config, store: &Store, pusher: Arc<Pusher>) -> Sessions {
+/// With no `pusher`, deliveries are left in the store for a process that has one.
+pub(crate) fn start_sessions(
+    config: &Config,
+    store: &Store,
+    pusher: Option<Arc<Pusher>>,
+) -> Sessions {
     let mut sessions = Sessions::builder(store.sessions.clone()).settings(config.sessions.clone());
     for configured in &config.agents {
         sessions = sessions.agent(configured.profile.clone(), configured.agent.clone());
     }
-    sessions.notifier(pusher).start()
+    if let Some(pusher) = pusher {
+        sessions = sessions.notifier(pusher);
+    }
+    sessions.memory(config.memory.clone()).start()
 }
 
 pub(crate) fn start_hub(config: &Config, settings: &hub::Settings, store: &Store) -> Hub {
-    let mut hub = Hub::builder(store.hub.clone());
+    let mut hub = Hub::builder(store.hub.clone()).memory(config.memory.clone());
     if let Some(seconds) = settings.invite_timeout_s {
         hub = hub.invite_timeout(Duration::from_secs(seconds.get()));
     }
@@ -29,6 +37,12 @@ pub(crate) fn start_hub(config: &Config, settings: &hub::Settings, store: &Store
     }
     if let Some(limit) = config.limits.identities_per_subject {
         hub = hub.max_identities_per_subject(limit.get());
+    }
+    if let Some(limit) = config.limits.channels_per_subject {
+        hub = hub.max_channels_per_subject(limit.get());
+    }
+    if let Some(limit) = config.limits.checkpoint_bytes_per_subject {
+        hub = hub.max_checkpoint_bytes_per_subject(limit.get());
     }
     for agent in &config.agents {
         if let Some(max_answers) = agent.hub_max_answers {

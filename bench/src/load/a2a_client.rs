@@ -1,9 +1,11 @@
 //! A2A 1.0 JSON-RPC on one kept connection.
 
+use std::net::SocketAddr;
+
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::{Request, body::Incoming, client::conn::http1};
+use hyper::{Request, Response, body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -25,10 +27,14 @@ pub(crate) type Done = (String, String);
 
 impl Client {
     pub(crate) async fn connect(site: &Site<'_>, user: usize) -> anyhow::Result<Self> {
-        let socket = TokioIo::new(super::connect(site.address).await?);
+        Self::at(site.address, site.token(user)).await
+    }
+
+    pub(crate) async fn at(address: SocketAddr, token: Option<String>) -> anyhow::Result<Self> {
+        let socket = TokioIo::new(super::connect(address).await?);
         let (sender, connection) = http1::handshake(socket).await?;
         tokio::spawn(connection);
-        Ok(Self { sender, token: site.token(user), context: None })
+        Ok(Self { sender, token, context: None })
     }
 
     /// A client for each of these users.
@@ -108,17 +114,27 @@ impl Client {
 
     async fn post(&mut self, method: &str, params: Value) -> anyhow::Result<Incoming> {
         let body = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-        let mut request = Request::post("/a2a/bench")
+        let response = self.exchange("/a2a/bench", "1.0", body.to_string().into()).await?;
+        ensure!(response.status() == 200, "{method} got {}", response.status());
+        Ok(response.into_body())
+    }
+
+    /// Posts any JSON to any path, in this version of A2A.
+    pub(crate) async fn exchange(
+        &mut self,
+        path: &str,
+        version: &str,
+        body: Bytes,
+    ) -> anyhow::Result<Response<Incoming>> {
+        let mut request = Request::post(path)
             .header("host", "127.0.0.1")
             .header("content-type", "application/json")
-            .header("a2a-version", "1.0");
+            .header("a2a-version", version);
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         self.sender.ready().await?;
-        let response = self.sender.send_request(request.body(body.to_string().into())?).await?;
-        ensure!(response.status() == 200, "{method} got {}", response.status());
-        Ok(response.into_body())
+        Ok(self.sender.send_request(request.body(body.into())?).await?)
     }
 }
 

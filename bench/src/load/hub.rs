@@ -72,7 +72,7 @@ pub(crate) async fn idle(site: &Site<'_>) -> anyhow::Result<Figures> {
 }
 
 /// Its members speak in turn.
-struct Channel {
+pub(crate) struct Channel {
     id: Value,
     members: Vec<Agent>,
     last_posted: Value,
@@ -94,6 +94,10 @@ impl Channel {
         for _ in 0..size {
             members.push(Agent::register(site, user, &rule).await?);
         }
+        Self::among(members, kind).await
+    }
+
+    pub(crate) async fn among(mut members: Vec<Agent>, kind: &str) -> anyhow::Result<Self> {
         let ids = Vec::from_iter(members.iter().map(|member| member.id.clone()));
         let (creator, invited) = members.split_first_mut().context("nobody is in it")?;
         let params = json!({ "creator_id": ids[0], "manifest_type": kind, "participants": ids });
@@ -104,7 +108,7 @@ impl Channel {
         Ok(Self { id: channel["channel_id"].take(), members, last_posted: Value::Null })
     }
 
-    async fn post(&mut self) -> anyhow::Result<()> {
+    pub(crate) async fn post(&mut self) -> anyhow::Result<()> {
         let data = json!({ "text": super::text() });
         let (speaker, others) = self.members.split_first_mut().context("nobody is in it")?;
         let post = json!({ "channel_id": self.id, "event_type": TEXT, "event_data": data });

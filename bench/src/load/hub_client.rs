@@ -12,25 +12,36 @@ use uuid::Uuid;
 
 use crate::server::Site;
 
-pub(super) const TEXT: &str = "ag2.msg.text";
+pub(crate) const TEXT: &str = "ag2.msg.text";
 
-pub(super) struct Agent {
+pub(crate) struct Agent {
     socket: WebSocketStream<TcpStream>,
-    pub(super) id: Value,
+    pub(crate) id: Value,
+    /// Whether it acknowledges each delivery, as a real client does, and expects none but those it waits for.
+    pub(crate) is_attentive: bool,
     requests: u64,
 }
 
 impl Agent {
-    pub(super) async fn register(
+    pub(crate) async fn register(
         site: &Site<'_>,
         user: usize,
+        rule: &Value,
+    ) -> anyhow::Result<Self> {
+        Self::named(site, user, "", rule).await
+    }
+
+    pub(crate) async fn named(
+        site: &Site<'_>,
+        user: usize,
+        name_start: &str,
         rule: &Value,
     ) -> anyhow::Result<Self> {
         let (url, socket) = (format!("ws://{}/hub", site.address), super::connect(site.address));
         let config = WebSocketConfig::default().read_buffer_size(4096);
         let (socket, _) = client_async_with_config(url, socket.await?, Some(config)).await?;
-        let mut agent = Self { socket, id: Value::Null, requests: 0 };
-        let mut passport = json!({ "name": Uuid::new_v4() });
+        let mut agent = Self { socket, id: Value::Null, is_attentive: true, requests: 0 };
+        let mut passport = json!({ "name": format!("{name_start}{}", Uuid::new_v4()) });
         if let Some(token) = site.token(user) {
             passport["auth"] = json!({ "scheme": "api_key", "claim": { "token": token } });
         }
@@ -39,28 +50,36 @@ impl Agent {
         Ok(agent)
     }
 
-    pub(super) async fn request(&mut self, op: &str, params: Value) -> anyhow::Result<Value> {
+    pub(crate) async fn request(&mut self, op: &str, params: Value) -> anyhow::Result<Value> {
+        let mut response = self.attempt(op, params).await?;
+        ensure!(response["ok"] == true, "{op} failed: {response}");
+        Ok(response["result"].take())
+    }
+
+    /// The whole response, which may be a refusal.
+    pub(crate) async fn attempt(&mut self, op: &str, params: Value) -> anyhow::Result<Value> {
         self.requests += 1;
         let id = self.requests.to_string();
         self.send(json!({ "kind": "request", "request_id": id, "op": op, "params": params }))
             .await?;
         loop {
-            let mut frame = self.next().await?;
-            ensure!(frame["envelope"]["event_type"] != TEXT, "an unexpected delivery: {frame}");
+            let frame = self.next().await?;
+            let is_text = frame["envelope"]["event_type"] == TEXT;
+            ensure!(!(is_text && self.is_attentive), "an unexpected delivery: {frame}");
             if frame["kind"] == "response" {
-                ensure!(frame["request_id"] == id && frame["ok"] == true, "{op} failed: {frame}");
-                return Ok(frame["result"].take());
+                ensure!(frame["request_id"] == id, "another request's response: {frame}");
+                return Ok(frame);
             }
         }
     }
 
     /// Returns the envelope's id.
-    pub(super) async fn post(&mut self, mut envelope: Value) -> anyhow::Result<Value> {
+    pub(crate) async fn post(&mut self, mut envelope: Value) -> anyhow::Result<Value> {
         (envelope["sender_id"], envelope["audience"]) = (self.id.clone(), Value::Null);
         self.request("post_envelope", json!({ "envelope": envelope })).await
     }
 
-    pub(super) async fn receive(&mut self, event_type: &str) -> anyhow::Result<Value> {
+    pub(crate) async fn receive(&mut self, event_type: &str) -> anyhow::Result<Value> {
         loop {
             let mut frame = self.next().await?;
             if frame["kind"] == "notify" && frame["envelope"]["event_type"] == event_type {
@@ -69,7 +88,7 @@ impl Agent {
         }
     }
 
-    pub(super) async fn accept_invite(&mut self) -> anyhow::Result<()> {
+    pub(crate) async fn accept_invite(&mut self) -> anyhow::Result<()> {
         let invite = self.receive("ag2.channel.invite").await?;
         let acceptance = json!({
             "channel_id": invite["channel_id"],
@@ -80,7 +99,7 @@ impl Agent {
         self.post(acceptance).await.map(drop)
     }
 
-    pub(super) async fn ping(&mut self) -> anyhow::Result<()> {
+    pub(crate) async fn ping(&mut self) -> anyhow::Result<()> {
         self.send(json!({ "kind": "ping" })).await?;
         while self.next().await?["kind"] != "pong" {}
         Ok(())
@@ -90,7 +109,6 @@ impl Agent {
         Ok(self.socket.send(Message::text(frame.to_string())).await?)
     }
 
-    /// The next frame. Each delivery is acknowledged, as a real client does.
     async fn next(&mut self) -> anyhow::Result<Value> {
         loop {
             let frame: Value = match self.socket.next().await.context("the hub hung up")?? {
@@ -99,7 +117,7 @@ impl Agent {
                 _ => continue,
             };
             ensure!(frame["kind"] != "error", "{frame}");
-            if frame["kind"] == "notify" {
+            if frame["kind"] == "notify" && self.is_attentive {
                 ensure!(frame["recipient_id"] == self.id, "another agent's delivery: {frame}");
                 let receipt = json!({
                     "kind": "receipt",

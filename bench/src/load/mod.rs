@@ -4,7 +4,8 @@ pub(crate) mod a2a;
 pub(crate) mod a2a_client;
 pub(crate) mod acp;
 pub(crate) mod hub;
-mod hub_client;
+pub(crate) mod hub_client;
+pub(crate) mod model;
 
 use std::net::SocketAddr;
 
@@ -19,7 +20,7 @@ pub(crate) fn text() -> String {
     format!("{:.<64}", Uuid::new_v4().to_string())
 }
 
-async fn connect(address: SocketAddr) -> std::io::Result<TcpStream> {
+pub(crate) async fn connect(address: SocketAddr) -> std::io::Result<TcpStream> {
     let socket = TcpStream::connect(address).await?;
     socket.set_nodelay(true).map(|()| socket)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::model::{self, CHUNK_BYTES};
+use crate::load::model::{self, CHUNK_BYTES};
 use crate::{
     figures::Figures,
     load::a2a_client::Client,

@@ -2,5 +2,4 @@
 
 pub(crate) mod crowd;
 pub(crate) mod length;
-mod model;
 pub(crate) mod streams;

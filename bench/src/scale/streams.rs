@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use tokio::{task::JoinSet, time::sleep};
 
-use super::model;
+use crate::load::model;
 use crate::{
     figures::{EACH, Figures, percentile},
     load::a2a_client::Client,

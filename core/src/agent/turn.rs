@@ -16,6 +16,7 @@ use crate::{
     conversation::SessionKey,
     output::{Output, ToolCall},
     principal::Principal,
+    quota::Memory,
     scrub::Scrub,
     store::{SessionStore, StoreError, Transcript},
     task::{ApprovalRequest, Decision, StopReason, TaskId},
@@ -29,6 +30,7 @@ pub struct Turn {
     pub(crate) prompt: Prompt,
     pub(crate) permit: Permit,
     pub(crate) store: Arc<dyn SessionStore>,
+    pub(crate) memory: Memory,
     pub(crate) sink: Arc<dyn Sink>,
     pub(crate) requests: mpsc::Sender<Request>,
     pub(crate) has_produced: AtomicBool,
@@ -36,7 +38,7 @@ pub struct Turn {
 
 /// What a turn starts from.
 pub(crate) struct Prompt {
-    pub(crate) message: Message,
+    pub(crate) message: Arc<Message>,
     pub(crate) passing: Passing,
     pub(crate) session_owner: Principal,
     pub(crate) memo: Option<Value>,
@@ -126,7 +128,8 @@ impl Turn {
     /// The session's earlier turns. Of one that was refused or failed for good, only its tool calls
     /// are there.
     pub fn history(&self) -> Transcript {
-        Transcript::new(&self.store, self.permit.scope(), self.session, 1..self.number).for_agent()
+        let Self { store, memory, permit, session, number, .. } = self;
+        Transcript::new(store, memory, permit.scope(), *session, 1..*number).for_agent()
     }
 
     /// What was last [remembered](Self::remember) in this session before this turn.

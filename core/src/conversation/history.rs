@@ -1,6 +1,6 @@
 //! A session's history, read from its tasks' logs.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use crate::{
     content::{Message, append_parts},
@@ -32,7 +32,9 @@ impl Exchange {
         let mut ran = false;
         for event in events {
             match event {
-                Event::Message(message) => _ = exchange.message.get_or_insert(*message),
+                Event::Message(message) => {
+                    _ = exchange.message.get_or_insert_with(|| Arc::unwrap_or_clone(message))
+                }
                 Event::Output(output) => exchange.add(output),
                 Event::Decision(_) if !ran => return None,
                 Event::Decision(_) => {}
@@ -97,7 +99,7 @@ mod tests {
     };
 
     fn said() -> Event {
-        Event::Message(Box::new(Message::new("m", vec![Part::text("hi")])))
+        Event::Message(Arc::new(Message::new("m", vec![Part::text("hi")])))
     }
 
     fn status(state: State) -> Event {

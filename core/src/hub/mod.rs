@@ -26,10 +26,11 @@ pub use records::{
     },
     envelope::{Envelope, Priority, event},
     ids::{AgentId, ChannelId, EndpointId, EnvelopeId, TaskId},
+    patterns::Patterns,
     profile::{
         AgentKind, AgentQuery, Auth, Cost, Example, Observed, Passport, Registration, Resume,
     },
-    rule::{Access, ChannelTypes, Inbox, Limits, Patterns, Rate, Rule},
+    rule::{Access, ChannelTypes, Inbox, Limits, Rate, Rule},
     task::{Observation, Task, TaskQuery, TaskSpec, TaskState, TaskUpdate},
     time::{Time, Ttl},
 };

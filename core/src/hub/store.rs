@@ -14,14 +14,15 @@ use std::{
 use async_trait::async_trait;
 
 pub use super::rules::{
-    change::{Change, Digest, Facts},
+    change::{Change, Digest, Facts, NoStep},
     channel::{ChannelRecord, Course, Terms},
     member::{Member, Tally},
+    screening::Question,
     step::{Entry, Owed, Placed, Step},
     task::{TaskChange, TaskFacts, TaskRecord},
 };
 use super::{
-    AgentId, ChannelId, EndpointId, Envelope, EnvelopeId, HubError, Object, Passport, Resume,
+    AgentId, ChannelId, EndpointId, Envelope, EnvelopeId, HubError, Object, Passport, Resume, Rule,
     TaskId, TaskQuery,
 };
 use crate::{
@@ -40,17 +41,34 @@ pub type Decided<T> = Stored<Result<T, HubError>>;
 /// Proof that the hub may act within one tenant. Outside the hub it takes a scope. The hub also
 /// makes one for the public directory, for a bridge, and for a deadline that fell due.
 #[derive(Clone, Debug)]
-pub struct Realm(pub(super) Name);
+pub struct Realm {
+    tenant: Name,
+    caller: Option<Principal>,
+}
 
 impl Realm {
     /// The tenant of a caller who has been let in.
     pub fn of(scope: &Scope) -> Self {
-        Self(scope.principal().tenant().clone())
+        Self::on_behalf_of(scope.principal())
+    }
+
+    pub(super) fn on_behalf_of(caller: &Principal) -> Self {
+        Self { tenant: caller.tenant().clone(), caller: Some(caller.clone()) }
+    }
+
+    /// For what the hub does unprompted.
+    pub(super) fn for_upkeep(tenant: Name) -> Self {
+        Self { tenant, caller: None }
     }
 
     /// The tenant.
     pub fn tenant(&self) -> &Name {
-        &self.0
+        &self.tenant
+    }
+
+    /// Whose share of the store the work takes. It grants nothing.
+    pub fn caller(&self) -> Option<&Principal> {
+        self.caller.as_ref()
     }
 }
 
@@ -128,15 +146,33 @@ pub struct Erased {
 /// A page of envelopes holds at most this many.
 pub const PAGE_ENVELOPES: usize = 256;
 
-/// A page of envelopes ends with the one that takes it to this size.
+/// A page of anything ends with the item that takes it to about this size.
 pub const PAGE_BYTES: usize = 256 << 10;
+
+/// So that a limit on their bytes is one on their number too.
+pub const LEAST_CHECKPOINT_BYTES: usize = 1 << 10;
 
 /// Identities, channels and tasks. Every write is atomic and, once it returns, durable and
 /// visible to every reader. Dropping its future never leaves part of one behind.
+///
+/// A page of things that are asked for by id has the first of them that exist, in order of id, and
+/// is empty only if none does.
 #[async_trait]
 pub trait HubStore: Store + HubUpkeep {
     /// How many identities a subject and her actors own, but for those named within `except`.
     async fn owned_by(&self, realm: &Realm, subject: &Name, except: Range<&str>) -> Stored<usize>;
+
+    /// How many live channels a subject's identities have made, registered or not.
+    async fn live_channels_of(&self, realm: &Realm, subject: &Name) -> Stored<usize>;
+
+    /// What a subject's checkpoints take with their records, but for one task's. Each counts as at
+    /// least [`LEAST_CHECKPOINT_BYTES`].
+    async fn checkpoint_bytes_of(
+        &self,
+        realm: &Realm,
+        subject: &Name,
+        except: &TaskId,
+    ) -> Stored<usize>;
 
     /// Adds an identity. `false` if its name is taken.
     async fn register(
@@ -155,6 +191,9 @@ pub trait HubStore: Store + HubUpkeep {
 
     /// Those of these identities that are registered, in any order.
     async fn members(&self, realm: &Realm, ids: &[AgentId]) -> Stored<Vec<Member>>;
+
+    /// A page of these identities' whole rules.
+    async fn rules(&self, realm: &Realm, ids: &[AgentId]) -> Stored<Vec<(AgentId, Arc<Rule>)>>;
 
     /// The identities bound to a connection: all of them, or those `among` some.
     async fn bindings(
@@ -175,7 +214,7 @@ pub trait HubStore: Store + HubUpkeep {
     /// An identity's passport and resume.
     async fn profile(&self, realm: &Realm, id: AgentId) -> Stored<Option<Profile>>;
 
-    /// A page of the directory.
+    /// A page of the directory, which is empty only at its end.
     async fn profiles(&self, realm: &Realm, after: After, limit: usize) -> Stored<Vec<Profile>>;
 
     /// Changes a resume. With `once`, does nothing if an edit of this identity's has been made
@@ -195,9 +234,9 @@ pub trait HubStore: Store + HubUpkeep {
     async fn set_skill(&self, realm: &Realm, id: AgentId, skill: Option<String>) -> Stored<()>;
 
     /// Decides a change and writes its step. Steps that share a channel or a member are serial.
-    async fn change_channel(&self, realm: &Realm, change: Change) -> Decided<Step>;
+    async fn change_channel(&self, realm: &Realm, change: Change) -> Stored<Result<Step, NoStep>>;
 
-    /// Those of these channels that exist, in any order.
+    /// A page of these channels.
     async fn channels(&self, realm: &Realm, ids: &[ChannelId]) -> Stored<Vec<ChannelRecord>>;
 
     /// Channels of identities bound to a connection: live before ended, then oldest first.
@@ -238,7 +277,7 @@ pub trait HubStore: Store + HubUpkeep {
     /// owner, and with steps of its channel.
     async fn change_task(&self, realm: &Realm, change: TaskChange) -> Decided<()>;
 
-    /// Those of these task ids that are in use, in any order.
+    /// A page of these task ids, of those that are in use.
     async fn tasks(&self, realm: &Realm, ids: &[TaskId]) -> Stored<Vec<TaskRecord>>;
 
     /// The matching tasks whose owner, or a participant of whose channel, is bound to a
@@ -279,6 +318,20 @@ pub trait HubUpkeep: Send + Sync + 'static {
 
     /// Tasks that are due by `now`, with their tenants, earliest first.
     async fn due_tasks(&self, now: Timestamp, limit: usize) -> Stored<Vec<(Name, TaskId)>>;
+
+    /// Live channels none of whose participants is registered any more, with their tenants.
+    async fn deserted_channels(&self, limit: usize) -> Stored<Vec<(Name, ChannelId)>>;
+
+    /// Task ids that have not ended, are in no channel and have no registered owner, with their
+    /// tenants, in order from after this one. Only their keepers can reach them.
+    async fn unowned_tasks(
+        &self,
+        after: Option<(Name, TaskId)>,
+        limit: usize,
+    ) -> Stored<Vec<(Name, TaskId)>>;
+
+    /// Deletes a task id's record and checkpoint.
+    async fn forget_task(&self, tenant: &Name, id: &TaskId) -> Stored<()>;
 
     /// Deletes channels and tasks that ended before a time, with what hangs on them. It may stop
     /// after a bounded amount of work, and then returns `true`.

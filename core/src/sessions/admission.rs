@@ -3,31 +3,42 @@
 //! Each attempt reads, decides, and writes on condition that what it read still holds. One that
 //! loses a race returns `None`, and the next starts over.
 
+use std::{mem, sync::Arc};
+
 use super::{Accepted, Caller, Error, Submission, caller::add_hook, run::Launch};
 use crate::{
+    Weigh,
     access::Action,
     agent::turn::Prompt,
     audit,
+    content::Message,
     conversation::{Lookup, Session, Standing, is_context_id},
+    quota::Held,
     rules::admission::{InContext, OnTask, Request},
     scrub::Scrub,
     store::{Claim, Fingerprint, TaskQuery, Write},
-    task::{Event, Failure, Position, Stage, State, Task, TaskId, TaskView},
+    task::{Event, Failure, Stage, State, Task, TaskId, TaskView},
 };
 
 /// How much of a malformed context id its refusal keeps.
 const ECHOED_CONTEXT_CHARS: usize = 256;
 
+/// A task is read whole, so one that has grown to this takes no more messages.
+const MAX_TASK_BYTES: usize = 96 << 20;
+
 type Attempt = Result<Option<Accepted>, Error>;
 
 pub(super) struct Admission {
     caller: Caller,
+    /// Without its message, which the task, the write and the agent share.
     sent: Submission,
+    message: Arc<Message>,
     fingerprint: Option<Fingerprint>,
+    _held: Held,
 }
 
 impl Admission {
-    pub(super) fn new(caller: Caller, mut sent: Submission) -> Result<Self, Error> {
+    pub(super) fn new(caller: Caller, mut sent: Submission, _held: Held) -> Result<Self, Error> {
         if !sent.limits.fits(&sent.message) {
             return Err(Error::TooLong(sent.limits.max_chars.0, sent.limits.max_chars.1));
         }
@@ -41,7 +52,8 @@ impl Admission {
         sent.decision.scrub();
         // The person speaks for herself, so only an actor has her words to pass on.
         sent.passing.origin.take_if(|_| caller.principal().is_person());
-        Ok(Self { caller, sent, fingerprint })
+        let message = mem::take(&mut sent.message).into();
+        Ok(Self { caller, sent, message, fingerprint, _held })
     }
 
     pub(super) async fn run(self) -> Result<Accepted, Error> {
@@ -117,11 +129,12 @@ impl Admission {
     }
 
     async fn on_task(&self, id: TaskId) -> Attempt {
-        let (_, mut view) = self.caller.fetch(Action::Continue, id, Position::START).await?;
+        let mut view = self.caller.whole(Action::Continue, id).await?;
         match self.request().on_task(&view) {
             OnTask::Repeat => Ok(Some(self.caller.follow(view))),
             OnTask::FollowUp => self.answer_question(view).await,
             OnTask::Decide(decision, answered) => {
+                require_room(&view.log)?;
                 self.hook(&mut view.task)?;
                 self.caller.settle_approval(view, Some(self.said()), decision, answered).await
             }
@@ -134,6 +147,7 @@ impl Admission {
 
     /// The task goes to the back of its session's queue, in a new turn.
     async fn answer_question(&self, TaskView { mut task, log }: TaskView) -> Attempt {
+        require_room(&log)?;
         let standing = self.caller.standing_of(&task.context_id, task.key.session).await?;
         let state = match self.request().queue(&standing) {
             Ok(state) => state,
@@ -192,7 +206,7 @@ impl Admission {
             vec![self.said()],
             State::Failed(failure),
         );
-        let stored = self.caller.commit(&write, None).await?;
+        let stored = self.caller.shared.commit(&write, None).await?;
         Ok(stored.then(|| self.caller.follow(TaskView::new(write.task, write.events))))
     }
 
@@ -206,9 +220,9 @@ impl Admission {
 
     async fn find(&self, action: Action, id: Option<TaskId>) -> Result<Option<TaskView>, Error> {
         let Some(id) = id else { return Ok(None) };
-        match self.caller.fetch(action, id, Position::START).await {
+        match self.caller.whole(action, id).await {
             Err(Error::TaskNotFound) => Ok(None),
-            found => Ok(Some(found?.1)),
+            found => found.map(Some),
         }
     }
 
@@ -255,11 +269,7 @@ impl Admission {
     }
 
     fn next_turn(&self, session: Session) -> Session {
-        session.next_turn(
-            self.caller.principal(),
-            &self.sent.message,
-            self.caller.shared.clock.now(),
-        )
+        session.next_turn(self.caller.principal(), &self.message, self.caller.shared.clock.now())
     }
 
     fn new_task(&self, session: &Session) -> Task {
@@ -273,7 +283,7 @@ impl Admission {
     }
 
     fn said(&self) -> Event {
-        Event::Message(Box::new(self.sent.message.clone()))
+        Event::Message(self.message.clone())
     }
 
     fn prompt(
@@ -283,7 +293,7 @@ impl Admission {
         follows_up: bool,
     ) -> Prompt {
         Prompt {
-            message: self.sent.message.clone(),
+            message: self.message.clone(),
             passing: self.sent.passing.clone(),
             session_owner: session.owner,
             memo,
@@ -292,4 +302,9 @@ impl Admission {
             resumption: None,
         }
     }
+}
+
+fn require_room(log: &[Event]) -> Result<(), Error> {
+    let full = Error::Invalid("The task holds over 96 MiB, and takes no more messages");
+    if log.weight() < MAX_TASK_BYTES { Ok(()) } else { Err(full) }
 }

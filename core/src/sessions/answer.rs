@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 
-use super::{Accepted, Caller, Error, Feed, run::Launch};
+use super::{Accepted, Caller, Error, Feed, Shared, run::Launch};
 use crate::{
     BoxError,
     access::{Action, Permit},
@@ -35,8 +35,7 @@ impl Caller {
 
     async fn decide_now(&self, id: TaskId, decision: Decision) -> Result<Feed, Error> {
         for _ in 0..Error::ATTEMPTS {
-            let (_, view) =
-                self.fetch(needed(&decision, Action::Read), id, Position::START).await?;
+            let (_, view) = self.fetch(needed(&decision, Action::Read), id, Position::END).await?;
             let (may_answer, now) =
                 (self.may(Action::Approve, &view.task.owner), self.shared.clock.now());
             let answered = approval::answer(&view.task, Some(&decision), may_answer, now)
@@ -73,7 +72,7 @@ impl Caller {
         } else {
             // The process that waits keeps the lease, so its death is still noticed.
             write.timer = Timer::Keep;
-            self.commit(&write, None).await?.then(|| {
+            self.shared.commit(&write, None).await?.then(|| {
                 log.extend(write.events);
                 self.follow(TaskView::new(write.task, log))
             })
@@ -88,19 +87,19 @@ impl Caller {
         approval: Approval,
         decision: Decision,
     ) -> Result<Prompt, Error> {
-        let standing = self
-            .under(&Permit::to_run(task))
-            .standing_of(&task.context_id, task.key.session)
-            .await?;
+        let runner = self.under(&Permit::to_run(task));
+        let standing = runner.standing_of(&task.context_id, task.key.session).await?;
+        let Shared { store, memory, .. } = &*self.shared;
         let mut turn = Transcript::new(
-            &self.shared.store,
-            Permit::to_run(task).scope(),
+            store,
+            memory,
+            &runner.scope,
             task.key.session,
             task.turn..task.turn + 1,
         );
         let (message, output) = turn.earliest().await?.map(|e| (e.message, e.output)).unzip();
         Ok(Prompt {
-            message: message.flatten().unwrap_or_default(),
+            message: message.flatten().unwrap_or_default().into(),
             passing: Passing::default(),
             session_owner: standing.session.owner,
             memo: standing.memo,

@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::{Notifier, Served, Sessions, Shared, runs::Runs, upkeep};
+use super::{Notifier, Served, Sessions, Shared, delivery, polling::Polled, runs::Runs, upkeep};
 use crate::{
     Signal,
     agent::{Agent, Profile},
     ambient::{Clock, IdSource, RandomIds, SystemClock},
     principal::Name,
-    quota::Quota,
+    quota::{Memory, Quota},
     store::{SessionStore, Timer},
     task::{State, Status},
 };
@@ -75,6 +75,7 @@ pub struct Builder {
     settings: Settings,
     agents: BTreeMap<String, Arc<Served>>,
     notifier: Option<Arc<dyn Notifier>>,
+    memory: Memory,
     clock: Arc<dyn Clock>,
     ids: Arc<dyn IdSource>,
 }
@@ -86,6 +87,7 @@ impl Builder {
             settings: Settings::default(),
             agents: BTreeMap::new(),
             notifier: None,
+            memory: Memory::default(),
             clock: Arc::new(SystemClock::default()),
             ids: Arc::new(RandomIds),
         }
@@ -103,7 +105,12 @@ impl Builder {
         Self { settings, ..self }
     }
 
-    /// Tells this notifier of each change of state in a task that has hooks.
+    /// Counts what subjects hold against this cap, which a hub may share.
+    pub fn memory(self, memory: Memory) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// Has this notifier tell hooks of each change of state, whichever process stored it.
     pub fn notifier(self, notifier: Arc<dyn Notifier>) -> Self {
         Self { notifier: Some(notifier), ..self }
     }
@@ -120,10 +127,14 @@ impl Builder {
 
     /// Starts the service, with its renewals, recovery and sweeps. Call it inside a Tokio runtime.
     pub fn start(self) -> Sessions {
-        let Self { store, settings, agents, notifier, clock, ids } = self;
+        let Self { store, settings, agents, notifier, memory, clock, ids } = self;
         let shared = Arc::new(Shared {
             quota: Quota::new("limits.tasks_per_subject", settings.max_tasks_per_subject),
             runs: Runs::default(),
+            followed: Polled::default(),
+            overseen: Polled::default(),
+            deliveries: delivery::Closing::default(),
+            memory,
             work: TaskTracker::new(),
             draining: Signal::new(),
             store,
@@ -134,6 +145,7 @@ impl Builder {
             ids,
         });
         upkeep::start(&shared);
+        delivery::start(&shared);
         Sessions(shared)
     }
 }

@@ -7,18 +7,18 @@ use tracing::Instrument;
 
 use super::{
     Accepted, Error, Feed, Served, Shared, Submission, admission::Admission, management::context,
-    metrics,
 };
 use crate::{
-    Incident,
+    Weigh,
     access::Scope,
     access::{Action, Denied, Permit, Relation, Verdict, decide},
     agent::Profile,
-    audit,
+    audit, offload,
     principal::Principal,
+    quota::{Held, Purpose},
     rules::ending::{self, Cancel},
     scrub::Scrub,
-    store::{Guard, StoreError, TaskPage, TaskQuery, Timer, Watch, Write},
+    store::{StoreError, TaskPage, TaskQuery, Timer, Write},
     task::{Hook, Position, State, Task, TaskId, TaskView},
 };
 
@@ -56,27 +56,38 @@ impl Caller {
         &self.served.profile
     }
 
+    /// See [`Sessions::memory`](super::Sessions::memory).
+    pub fn memory(&self) -> Held {
+        self.shared.memory.of(self.principal())
+    }
+
     /// Takes a message in, and returns once its task is stored. Dropping the future, or the
     /// feed that it returns, cancels nothing.
     pub async fn submit(&self, submission: Submission) -> Result<Accepted, Error> {
         let _admitted = self.shared.admit()?;
-        self.detached(Admission::new(self.clone(), submission)?.run()).await
+        let (mut held, weight) = (self.memory(), submission.message.weight());
+        held.resize(weight, Purpose::Request)?;
+        let admission = offload(weight, || Admission::new(self.clone(), submission, held))?;
+        self.detached(admission.run()).await
     }
 
     /// A task with its whole log.
     pub async fn task(&self, id: TaskId) -> Result<TaskView, Error> {
-        Ok(self.fetch(Action::Read, id, Position::START).await?.1)
+        self.whole(Action::Read, id).await
     }
 
     /// A page of the tasks within reach.
     pub async fn tasks(&self, mut query: TaskQuery) -> Result<TaskPage, Error> {
         query.context_id.scrub();
-        Ok(self.shared.store.tasks(self.own(Action::Read)?.scope(), self.agent(), &query).await?)
+        let page =
+            self.shared.store.tasks(self.own(Action::Read)?.scope(), self.agent(), &query).await?;
+        self.memory().resize(page.tasks.iter().map(Weigh::weight).sum(), Purpose::Request)?;
+        Ok(page)
     }
 
     /// A task of the caller's own that has not ended, and all that follows.
     pub async fn subscribe(&self, id: TaskId) -> Result<Accepted, Error> {
-        let (_, view) = self.fetch(Action::Continue, id, Position::START).await?;
+        let view = self.whole(Action::Continue, id).await?;
         if view.state().has_ended() { Err(Error::Ended) } else { Ok(self.follow(view)) }
     }
 
@@ -89,8 +100,8 @@ impl Caller {
 
     /// Cancels a task, wherever it runs.
     pub async fn cancel(&self, id: TaskId) -> Result<Cancellation, Error> {
-        let caller = self.clone();
-        self.detached(async move { caller.cancel_now(id).await }).await
+        let too_late = self.end_by_cancel(id).await?;
+        Ok(Cancellation { view: self.whole(Action::Cancel, id).await?, too_late })
     }
 
     /// Cancels the tasks of one queue, given in the order they were submitted, so that none
@@ -100,7 +111,7 @@ impl Caller {
             self.shared.runs.find(self, *id).inspect(|run| run.stop(State::Canceled));
         }
         for id in ids.iter().rev() {
-            match self.cancel(*id).await {
+            match self.end_by_cancel(*id).await {
                 Ok(_) | Err(Error::TaskNotFound) => {}
                 Err(error) => return Err(error),
             }
@@ -143,17 +154,24 @@ impl Caller {
             let (permit, TaskView { mut task, .. }) =
                 self.fetch(Action::Continue, id, Position::END).await?;
             change(&mut task)?;
-            if self.commit(&Write::new(&permit, task, Vec::new(), Timer::Keep), None).await? {
+            if self.shared.commit(&Write::new(&permit, task, Vec::new(), Timer::Keep), None).await?
+            {
                 return Ok(());
             }
         }
         Err(Error::contended())
     }
 
-    async fn cancel_now(&self, id: TaskId) -> Result<Cancellation, Error> {
+    /// Returns whether it came too late.
+    async fn end_by_cancel(&self, id: TaskId) -> Result<bool, Error> {
+        let caller = self.clone();
+        self.detached(async move { caller.cancel_now(id).await }).await
+    }
+
+    async fn cancel_now(&self, id: TaskId) -> Result<bool, Error> {
         let (mut had_ended, mut asked) = (None, false);
         for _ in 0..Error::ATTEMPTS {
-            let (permit, view) = self.fetch(Action::Cancel, id, Position::START).await?;
+            let (permit, view) = self.fetch(Action::Cancel, id, Position::END).await?;
             // The work of a task that answered an approval is done by the task that asked.
             if let Some(original) =
                 view.task.mirrors.filter(|_| had_ended.is_none() && !view.state().has_ended())
@@ -173,7 +191,7 @@ impl Caller {
                         let outcome = if too_late { "too_late" } else { "canceled" };
                         audit::record(Some(self.principal()), "cancel_for_actor", id, outcome);
                     }
-                    return Ok(Cancellation { view, too_late });
+                    return Ok(too_late);
                 }
                 (Cancel::StopRun, Some(run)) => {
                     asked = true;
@@ -190,7 +208,7 @@ impl Caller {
     async fn write_cancel(&self, permit: &Permit, task: Task) -> Result<(), Error> {
         let was_asking = matches!(task.status.state, State::Asking(_));
         let write = self.shared.entering(permit, task, Vec::new(), State::Canceled);
-        if self.commit(&write, None).await? && was_asking {
+        if self.shared.commit(&write, None).await? && was_asking {
             let (task, runner) = (&write.task, self.under(&Permit::to_run(&write.task)));
             if let Ok(standing) = runner.standing_of(&task.context_id, task.key.session).await {
                 self.served.agent.withdraw(context(&standing, None), task.id).await;
@@ -203,7 +221,8 @@ impl Caller {
     async fn ask_to_cancel(&self, permit: &Permit, mut task: Task) -> Result<bool, Error> {
         let mut feed = Feed::new(self.under(&Permit::to_run(&task)), &task, task.log_end);
         task.cancel_wanted = true;
-        let asked = self.commit(&Write::new(permit, task, Vec::new(), Timer::Keep), None).await?;
+        let asked =
+            self.shared.commit(&Write::new(permit, task, Vec::new(), Timer::Keep), None).await?;
         let ended = async { while let Ok(Some(_)) = feed.next().await {} };
         if asked {
             let _ = timeout(RUN_ANSWERS, ended).await;
@@ -262,42 +281,19 @@ impl Caller {
         Ok((self.permit(action, &view.task.owner, Error::TaskNotFound)?, view))
     }
 
+    /// A task with its whole log, if the caller's subject has room for that.
+    pub(super) async fn whole(&self, action: Action, id: TaskId) -> Result<TaskView, Error> {
+        let (_, view) = self.fetch(action, id, Position::START).await?;
+        self.memory().resize(view.weight(), Purpose::Request)?;
+        Ok(view)
+    }
+
     /// Pairs a stored task with its feed, adding the chunks that are not stored yet.
     pub(super) fn follow(&self, mut view: TaskView) -> Accepted {
         let seen = if view.state().has_ended() { Position::END } else { view.task.log_end };
         let mut feed = Feed::new(self.clone(), &view.task, seen);
         feed.take_output_so_far(&mut view);
         Accepted { view, feed, rebuff: None }
-    }
-
-    /// Commits, then tells. A run passes its watch, so as not to wake itself.
-    pub(super) async fn commit(
-        &self,
-        write: &Write,
-        author: Option<&Watch>,
-    ) -> Result<bool, StoreError> {
-        let applied = self.shared.store.commit(write).await?;
-        if applied {
-            metrics::stored(write);
-        }
-        if applied && write.guard != Guard::New {
-            self.tell(write, author).await;
-        }
-        Ok(applied)
-    }
-
-    pub(super) async fn tell(&self, write: &Write, author: Option<&Watch>) {
-        let Write { task, events, .. } = write;
-        match author {
-            Some(watch) => watch.announce(task.key.session.0),
-            None => self.shared.store.wakeups().announce(task.key.session.0),
-        }
-        if !task.hooks.is_empty() && events.iter().any(|event| event.state().is_some()) {
-            match self.under(&Permit::to_run(task)).task(task.id).await {
-                Ok(stored) => self.shared.notify(&TaskView::new(task.clone(), stored.log)),
-                Err(error) => _ = Incident::report("a task's hooks were not told", &error),
-            }
-        }
     }
 
     /// Runs `work` to its end even if the caller hangs up, so that a write is always followed by

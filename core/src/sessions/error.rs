@@ -40,7 +40,7 @@ pub enum Error {
     /// The rules refuse it, and no task was made to say so.
     #[error("{}", .0.text)]
     Refused(Failure),
-    /// The caller's subject has too many tasks under way.
+    /// The caller's subject has too many tasks under way, or holds too many bytes.
     #[error(transparent)]
     OverQuota(#[from] OverQuota),
     /// This process is stopping and takes no new work.
@@ -51,7 +51,16 @@ pub enum Error {
     Agent(Incident),
     /// The store failed.
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(StoreError),
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::OverQuota(over) => Self::OverQuota(over),
+            other => Self::Store(other),
+        }
+    }
 }
 
 impl Error {

@@ -6,9 +6,17 @@
 use std::mem;
 
 use crate::{
+    Weigh,
     agent::Output,
+    quota::Held,
     task::{Event, Position},
 };
+
+/// Chunks are joined up to this length, so that a reader can take a long reply in pieces.
+const JOINED_BYTES: usize = 16 << 10;
+
+/// Past this, what is stored is forgotten. A reader who is that far behind reads the store.
+const KEPT_BYTES: usize = 256 << 10;
 
 pub(super) struct Journal {
     start: Position,
@@ -17,6 +25,8 @@ pub(super) struct Journal {
     intake: Intake,
     /// How many more bytes the agent may emit.
     room: usize,
+    weight: usize,
+    held: Held,
     closed: bool,
 }
 
@@ -36,8 +46,16 @@ pub(super) enum Declined {
 }
 
 impl Journal {
-    pub(super) fn new(start: Position, room: usize) -> Self {
-        Self { start, entries: Vec::new(), intake: Intake::Open, room, closed: false }
+    pub(super) fn new(start: Position, room: usize, held: Held) -> Self {
+        Self {
+            start,
+            entries: Vec::new(),
+            intake: Intake::Open,
+            room,
+            weight: 0,
+            held,
+            closed: false,
+        }
     }
 
     pub(super) fn end(&self) -> Position {
@@ -49,17 +67,29 @@ impl Journal {
         self.closed
     }
 
-    /// The events after `seen`, or `None` if some of them are from before this run.
-    pub(super) fn after(&self, seen: Position) -> Option<impl Iterator<Item = (Position, Event)>> {
-        let unseen = &self.entries[self.entries.partition_point(|(end, _)| *end <= seen)..];
-        let events = unseen.iter().filter_map(move |(end, e)| Some((*end, e.unseen(*end, seen)?)));
-        (self.start <= seen).then_some(events)
+    /// The entries that end after `seen`, or `None` if it no longer has, or never had, them all.
+    pub(super) fn after(&self, seen: Position) -> Option<&[(Position, Event)]> {
+        (self.start <= seen).then(|| &self.entries[self.count_up_to(seen)..])
+    }
+
+    /// Lets go of the entries up to `stored`, if there are many.
+    pub(super) fn forget(&mut self, stored: Position) {
+        if self.weight > KEPT_BYTES {
+            for (end, event) in self.entries.drain(..self.count_up_to(stored)) {
+                (self.start, self.weight) = (end, self.weight - event.weight());
+            }
+            self.held.record(self.weight);
+        }
+    }
+
+    fn count_up_to(&self, position: Position) -> usize {
+        self.entries.partition_point(|(end, _)| *end <= position)
     }
 
     pub(super) fn emit(&mut self, output: Output) -> Result<(), Declined> {
         let size = match &output {
             Output::Text(text) | Output::Thought(text) => text.len(),
-            other => serde_json::to_vec(other).map_or(usize::MAX, |json| json.len()),
+            other => size_of::<Event>() + other.weight(),
         };
         self.room = self.room.checked_sub(size).ok_or(Declined::TooLarge)?;
         match &mut self.intake {
@@ -74,6 +104,8 @@ impl Journal {
     /// Appends an event, whatever the intake.
     pub(super) fn push(&mut self, event: Event) {
         let end = self.end().after([&event]);
+        self.weight += event.weight();
+        self.held.record(self.weight);
         match (self.entries.last_mut(), event) {
             (
                 Some((last, Event::Output(Output::Text(text)))),
@@ -82,7 +114,7 @@ impl Journal {
             | (
                 Some((last, Event::Output(Output::Thought(text)))),
                 Event::Output(Output::Thought(more)),
-            ) => {
+            ) if text.len() < JOINED_BYTES => {
                 text.push_str(&more);
                 *last = end;
             }
@@ -113,18 +145,37 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{principal::Principal, quota::Memory};
 
     fn text(text: &str) -> Output {
         Output::Text(text.into())
     }
 
     fn read(journal: &Journal, seen: u64) -> Option<Vec<Event>> {
-        Some(journal.after(Position(seen))?.map(|(_, event)| event).collect())
+        let entries = journal.after(Position(seen))?.iter();
+        Some(entries.filter_map(|(end, event)| event.unseen(*end, Position(seen))).collect())
+    }
+
+    fn journal(start: u64, room: usize) -> Journal {
+        Journal::new(Position(start), room, Memory::default().of(&Principal::local()))
+    }
+
+    #[test]
+    fn a_long_reply_is_forgotten_only_as_far_as_it_is_stored() {
+        let (mut journal, piece) = (journal(0, usize::MAX), "x".repeat(JOINED_BYTES));
+        let at = |pieces| (pieces * JOINED_BYTES) as u64;
+        (0..16).for_each(|_| journal.emit(text(&piece)).unwrap());
+        journal.forget(Position(at(16)));
+        assert_eq!(read(&journal, 0).unwrap().len(), 16);
+        journal.emit(text(&piece)).unwrap();
+        journal.forget(Position(at(15) + 1));
+        assert_eq!(read(&journal, at(15) - 1), None);
+        assert_eq!(read(&journal, at(15)).unwrap().len(), 2);
     }
 
     #[test]
     fn a_reader_that_falls_behind_finds_the_chunks_joined() {
-        let mut journal = Journal::new(Position(2), 100);
+        let mut journal = journal(2, 100);
         ["ab", "", "cd", "e"].into_iter().try_for_each(|chunk| journal.emit(text(chunk))).unwrap();
         assert_eq!(read(&journal, 4), Some(vec![Event::Output(text("cde"))]));
         assert_eq!(read(&journal, 7), Some(vec![]));
@@ -133,7 +184,7 @@ mod tests {
 
     #[test]
     fn held_output_follows_what_was_appended_meanwhile() {
-        let mut journal = Journal::new(Position::START, 100);
+        let mut journal = journal(0, 100);
         let answer = Event::Decision(crate::task::Decision::new("a", true));
         journal.hold();
         journal.emit(text("late")).unwrap();
@@ -144,7 +195,7 @@ mod tests {
 
     #[test]
     fn output_is_declined_past_the_limit_and_after_the_end() {
-        let mut journal = Journal::new(Position::START, 4);
+        let mut journal = journal(0, 4);
         assert_eq!(journal.emit(text("abc")), Ok(()));
         assert_eq!(journal.emit(text("de")), Err(Declined::TooLarge));
         journal.shut();

@@ -1,6 +1,6 @@
 //! What one scope does with whole sessions at one agent.
 
-use super::{Caller, Error, Transcript};
+use super::{Caller, Error, Shared, Transcript, changes};
 use crate::{
     Incident,
     access::Action,
@@ -32,7 +32,8 @@ impl Caller {
 
     /// A session's turns up to when it was read, the one under way included.
     pub fn transcript(&self, session: &Session) -> Transcript {
-        Transcript::new(&self.shared.store, &self.scope, session.key, 1..session.turns + 1)
+        let Shared { store, memory, .. } = &*self.shared;
+        Transcript::new(store, memory, &self.scope, session.key, 1..session.turns + 1)
     }
 
     /// A page of the sessions within reach.
@@ -113,7 +114,8 @@ impl Caller {
                 (Some(context_id.into()), Some(Stage::InputRequired));
             let waiting = self.tasks(waiting).await?.tasks;
             if self.shared.store.delete_session(&permit, session).await? {
-                self.shared.store.wakeups().announce(session.key.0);
+                let topics = [session.key.0, changes::topic_of(&session.owner)];
+                topics.into_iter().for_each(|topic| self.shared.store.wakeups().announce(topic));
                 audit::record(Some(self.principal()), "delete_session", context_id, "deleted");
                 for view in waiting.iter().filter(|view| matches!(view.state(), State::Asking(_))) {
                     self.served.agent.withdraw(context(&standing, None), view.task.id).await;

@@ -7,11 +7,14 @@ mod admission;
 mod answer;
 mod builder;
 mod caller;
+mod changes;
+mod delivery;
 mod error;
 mod feed;
 mod journal;
 mod management;
 mod metrics;
+mod polling;
 mod run;
 mod runs;
 mod submission;
@@ -21,6 +24,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 pub use builder::{Builder, Settings};
 pub use caller::{Caller, Cancellation};
+pub use changes::Changes;
+pub use delivery::{Notified, Notifier};
 pub use error::Error;
 pub use feed::{Feed, Update};
 pub use submission::{Accepted, Submission};
@@ -33,13 +38,13 @@ use crate::{
     agent::{Agent, Profile, Skill},
     ambient::{Clock, IdSource},
     principal::Principal,
-    quota::Quota,
-    store::{Erased, SessionStore, StoreError, Write},
-    task::{Event, Failure, Hook, State, Status, Task, TaskView},
+    quota::{Memory, Quota},
+    store::{Erased, Guard, SessionStore, StoreError, Watch, Write},
+    task::{Event, Failure, State, Status, Task, TaskKey},
 };
 pub use crate::{rules::admission::MessageLimits, store::Transcript};
 
-/// How often a waiter looks at the store unprompted, and how often chunks are written to it.
+/// How often the store is looked at unprompted, and how often chunks are written to it.
 const TICK: Duration = Duration::from_secs(1);
 
 /// How long interrupted turns get to write their endings.
@@ -49,12 +54,6 @@ const LAST_WRITES: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Sessions(Arc<Shared>);
 
-/// The port that tells the outside world when a task with [`Hook`]s changes state.
-pub trait Notifier: Send + Sync + 'static {
-    /// Called once the change is stored, by the process that made it. It must not block.
-    fn notify(&self, task: &TaskView, hook: &Hook);
-}
-
 struct Shared {
     store: Arc<dyn SessionStore>,
     settings: Settings,
@@ -63,7 +62,13 @@ struct Shared {
     clock: Arc<dyn Clock>,
     ids: Arc<dyn IdSource>,
     quota: Quota,
+    memory: Memory,
     runs: runs::Runs,
+    /// The tasks that feeds are reading from the store.
+    followed: polling::Polled<TaskKey>,
+    /// The people, at each agent, who watch for any change.
+    overseen: polling::Polled<(Principal, String)>,
+    deliveries: delivery::Closing,
     /// Everything that must finish whether or not its caller is still there.
     work: TaskTracker,
     draining: Signal,
@@ -84,6 +89,12 @@ impl Sessions {
     pub fn caller(&self, scope: &Scope, agent: &str) -> Option<Caller> {
         let served = self.0.agents.get(agent).filter(|s| s.agent.serves(scope.principal()))?;
         Some(Caller { shared: self.0.clone(), served: served.clone(), scope: scope.clone() })
+    }
+
+    /// Nothing yet of the [memory](crate::quota::Memory) of a scope's subject. A door counts with it
+    /// what it reads from her and has yet to send to her.
+    pub fn memory(&self, scope: &Scope) -> crate::quota::Held {
+        self.0.memory.of(scope.principal())
     }
 
     /// Every agent's profile, in key order.
@@ -109,7 +120,7 @@ impl Sessions {
         self.0.notifier.is_some()
     }
 
-    /// Succeeds while the service takes work and its store answers.
+    /// Succeeds while the service takes work and its store takes writes.
     pub async fn ready(&self) -> Result<(), Error> {
         self.0.require_open()?;
         Ok(self.0.store.ping().await?)
@@ -121,8 +132,8 @@ impl Sessions {
         self.0.store.erase(&person.person()).await
     }
 
-    /// Takes no more work, gives turns `grace` to end, fails the rest as interrupted, and shuts
-    /// the agents down.
+    /// Takes no more work, gives turns `grace` to end, fails the rest as interrupted, gives push
+    /// notifications a moment, and shuts the agents down.
     pub async fn drain(&self, grace: Duration) {
         let Shared { draining, work, runs, agents, .. } = &*self.0;
         draining.raise();
@@ -133,6 +144,7 @@ impl Sessions {
                 tracing::warn!("some tasks could not be ended; recovery will end them");
             }
         }
+        self.0.deliveries.finish().await;
         for served in agents.values() {
             served.agent.shut_down().await;
         }
@@ -152,6 +164,29 @@ impl Shared {
         Write::new(permit, task, events, timer)
     }
 
+    /// Commits, then tells. A run passes its watch, so as not to wake itself.
+    async fn commit(&self, write: &Write, author: Option<&Watch>) -> Result<bool, StoreError> {
+        let applied = self.store.commit(write).await?;
+        if applied {
+            self.tell(write, author);
+        }
+        Ok(applied)
+    }
+
+    /// What follows every write that was applied.
+    fn tell(&self, write: &Write, author: Option<&Watch>) {
+        metrics::stored(write);
+        let (wakeups, topic) = (self.store.wakeups(), write.task.key.session.0);
+        match author {
+            _ if write.guard == Guard::New => {}
+            Some(watch) => watch.announce(topic),
+            None => wakeups.announce(topic),
+        }
+        if write.deliveries().next().is_some() {
+            wakeups.wake(delivery::TOPIC);
+        }
+    }
+
     fn require_open(&self) -> Result<(), Error> {
         if self.draining.is_raised() { Err(Error::Draining) } else { Ok(()) }
     }
@@ -160,11 +195,5 @@ impl Shared {
     fn admit(&self) -> Result<TaskTrackerToken, Error> {
         let token = self.work.token();
         self.require_open().map(|()| token)
-    }
-
-    fn notify(&self, view: &TaskView) {
-        if let Some(notifier) = &self.notifier {
-            view.task.hooks.iter().for_each(|hook| notifier.notify(view, hook));
-        }
     }
 }

@@ -51,7 +51,7 @@ impl Runs {
     pub(super) fn register(
         &self,
         task: &Task,
-        max_reply_bytes: usize,
+        journal: Journal,
         sure_until: Instant,
     ) -> Arc<RunHandle> {
         let run = Arc::new(RunHandle {
@@ -59,7 +59,7 @@ impl Runs {
             key: task.key,
             owner: task.owner.clone(),
             agent: task.agent.clone(),
-            journal: watch::Sender::new(Journal::new(task.log_end, max_reply_bytes)),
+            journal: watch::Sender::new(journal),
             stopped: Signal::new(),
             verdict: OnceLock::new(),
             lease: Mutex::new(Lease { revision: task.revision, sure_until }),

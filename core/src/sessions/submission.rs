@@ -4,10 +4,12 @@ use sha2::{Digest, Sha256};
 
 use super::{Error, Feed, MessageLimits};
 use crate::{
+    Weigh,
     agent::Passing,
     content::Message,
     conversation::{Session, SessionKey},
     principal::Principal,
+    quota::Purpose,
     store::Fingerprint,
     task::{Decision, Failure, Hook, TaskView},
 };
@@ -114,9 +116,13 @@ impl Accepted {
     /// Waits until the task has ended or needs input, and returns it.
     pub async fn settled(self) -> Result<TaskView, Error> {
         let Self { mut view, mut feed, .. } = self;
+        let (mut held, mut weight) = (feed.held.another(), view.weight());
+        held.record(weight);
         while !view.state().is_settled()
             && let Some(update) = feed.next().await?
         {
+            weight += update.event.weight();
+            held.resize(weight, Purpose::Turn)?;
             view.apply(update.event);
         }
         Ok(view)

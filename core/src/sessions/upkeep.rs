@@ -1,16 +1,17 @@
-//! What the service does unprompted: renew its leases, end what others lost, and sweep.
+//! What the service does unprompted: renew its leases, end what others lost, look for changes
+//! whose hints were lost, and sweep.
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use super::{Shared, TICK, metrics};
+use super::{Shared, TICK};
 use crate::{
     Incident,
     access::Permit,
     rules::ending,
     store::{Guard, StoreError},
-    task::{Failure, State, TaskView},
+    task::{Failure, State, Task},
 };
 
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -24,6 +25,8 @@ pub(super) fn start(shared: &Arc<Shared>) {
     every(shared, beats, "leases cannot be renewed", renew);
     every(shared, beats / 2, "runs cannot be fenced", fence);
     every(shared, TICK, "lost tasks cannot be recovered", recover);
+    every(shared, TICK, "followed tasks cannot be read", poll_followed);
+    every(shared, TICK, "consoles cannot be kept current", poll_overseen);
     every(shared, sweeps.clamp(TICK, LONGEST_SWEEP_INTERVAL), "the store cannot be swept", sweep);
 }
 
@@ -91,7 +94,7 @@ async fn recover(shared: Arc<Shared>) -> Result<(), StoreError> {
         let more = lapsed.len() == RECOVERED_AT_ONCE;
         // Together, so that a store can give them one commit.
         let endings: Vec<_> =
-            lapsed.into_iter().map(|view| tokio::spawn(end_lapsed(shared.clone(), view))).collect();
+            lapsed.into_iter().map(|task| tokio::spawn(end_lapsed(shared.clone(), task))).collect();
         for ending in endings {
             ending.await.map_err(|panic| StoreError::Failed(panic.into()))??;
         }
@@ -101,19 +104,26 @@ async fn recover(shared: Arc<Shared>) -> Result<(), StoreError> {
     }
 }
 
-async fn end_lapsed(shared: Arc<Shared>, view: TaskView) -> Result<(), StoreError> {
-    let TaskView { task, mut log } = view;
+async fn end_lapsed(shared: Arc<Shared>, task: Task) -> Result<(), StoreError> {
     let (permit, state) = (Permit::to_run(&task), ending::recover(&task));
     let unanswered = state == State::Canceled;
     let write = shared.entering(&permit, task, Vec::new(), state).guarded(Guard::Lapsed);
-    if shared.store.commit(&write).await? {
-        metrics::stored(&write);
+    if shared.commit(&write, None).await? {
         tracing::warn!(task = %write.task.id, unanswered, "ended a task whose lease ran out");
-        shared.store.wakeups().announce(write.task.key.session.0);
-        log.extend(write.events);
-        shared.notify(&TaskView::new(write.task, log));
     }
     Ok(())
+}
+
+async fn poll_followed(shared: Arc<Shared>) -> Result<(), StoreError> {
+    let keys = shared.followed.keys();
+    shared.followed.compare(&keys, shared.store.revisions(&keys).await, shared.store.wakeups())
+}
+
+async fn poll_overseen(shared: Arc<Shared>) -> Result<(), StoreError> {
+    let keys = shared.overseen.keys();
+    let marks =
+        shared.store.activity(&keys).await.map(|marks| marks.into_iter().map(Some).collect());
+    shared.overseen.compare(&keys, marks, shared.store.wakeups())
 }
 
 async fn sweep(shared: Arc<Shared>) -> Result<(), StoreError> {

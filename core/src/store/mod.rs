@@ -5,6 +5,7 @@
 //!
 //! [`Guard`], [`Timer`] and [`Claim`] are exhaustive on purpose: a store must obey every variant.
 
+mod deliveries;
 mod page;
 mod sessions;
 mod transcript;
@@ -12,20 +13,24 @@ mod wakeups;
 mod write;
 
 use async_trait::async_trait;
-pub use page::{Cursor, SessionPage, SessionQuery, TaskPage, TaskQuery};
+pub use deliveries::{Deliveries, Delivery};
+pub use page::{
+    Cursor, HISTORY_PAGE_BYTES, Order, SessionPage, SessionQuery, TASK_PAGE_BYTES, TaskPage,
+    TaskQuery,
+};
 pub use sessions::{Erased, SessionStore, Upkeep};
 pub use transcript::Transcript;
 pub(crate) use wakeups::Watch;
 pub use wakeups::{Topic, Wakeups};
 pub use write::{Claim, Guard, Timer, Write};
 
-use crate::BoxError;
 pub use crate::content::Fingerprint;
+use crate::{BoxError, quota::OverQuota};
 
 /// The base of every store port.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
-    /// Succeeds while the store answers and is migrated.
+    /// Succeeds while the store is migrated and takes writes.
     async fn ping(&self) -> Result<(), StoreError>;
 
     /// Carries hints between everyone who shares this store.
@@ -42,6 +47,9 @@ pub enum StoreError {
     /// It answered with an error, or with something that makes no sense.
     #[error("the store failed")]
     Failed(#[source] BoxError),
+    /// What it read would take the reader's subject past her limit. This is safe to show.
+    #[error(transparent)]
+    OverQuota(#[from] OverQuota),
 }
 
 /// Times one call that a store makes to its database.

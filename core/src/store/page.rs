@@ -12,6 +12,21 @@ use crate::{
     task::{Stage, Task, TaskView},
 };
 
+/// A page of tasks ends with the one that takes it to this [weight](crate::Weigh), or sooner.
+pub const TASK_PAGE_BYTES: usize = 4 << 20;
+
+/// A page of history ends with the turn that takes it to about this size.
+pub const HISTORY_PAGE_BYTES: usize = 256 << 10;
+
+/// From which end of a session's turns a page of history is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// From the first.
+    OldestFirst,
+    /// From the last.
+    NewestFirst,
+}
+
 /// A position in a list that runs from the greatest cursor down. It names no item and grants
 /// nothing, so it stays good whatever becomes of the item that it was taken from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +39,11 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// The position of an item with this time and id.
+    pub fn new(at: Timestamp, id: Uuid) -> Self {
+        Self { at, id }
+    }
+
     /// The time, the id, and a check that tells a token of ours from any other text.
     fn to_bytes(self) -> Vec<u8> {
         let position = [&self.at.as_micros().to_be_bytes()[..], self.id.as_bytes()].concat();
@@ -73,6 +93,8 @@ pub struct TaskQuery {
     pub limit: usize,
     /// Whether to read their logs too.
     pub with_logs: bool,
+    /// Whether to count all that match, which costs in proportion to their number.
+    pub with_total: bool,
 }
 
 impl TaskQuery {
@@ -88,16 +110,15 @@ impl TaskQuery {
 pub struct TaskPage {
     /// The tasks.
     pub tasks: Vec<TaskView>,
-    /// How many match, on all pages together.
-    pub total: u64,
+    /// How many match, on all pages together, if that was asked.
+    pub total: Option<u64>,
     /// Where the next page starts, if there is one.
     pub next: Option<Cursor>,
 }
 
 impl TaskPage {
-    /// A page of these tasks. `more` says whether any come after them.
-    pub fn new(tasks: Vec<TaskView>, total: u64, more: bool) -> Self {
-        let next = tasks.last().filter(|_| more).map(|last| Cursor::from(&last.task));
+    /// A page of these tasks, which another follows if there is a `next`.
+    pub fn new(tasks: Vec<TaskView>, total: Option<u64>, next: Option<Cursor>) -> Self {
         Self { tasks, total, next }
     }
 }

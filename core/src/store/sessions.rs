@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    Fingerprint, SessionPage, SessionQuery, Store, StoreError, TaskPage, TaskQuery, Write,
+    Deliveries, Fingerprint, Order, SessionPage, SessionQuery, Store, StoreError, TaskPage,
+    TaskQuery, Write,
 };
 use crate::{
     access::{Permit, Scope},
     conversation::{Lookup, Session, SessionKey},
     principal::Principal,
-    task::{Event, Position, TaskId, TaskKey, TaskView},
+    task::{Event, Position, Task, TaskId, TaskKey, TaskView},
 };
 
 /// Sessions and tasks, as one caller at a time sees them.
@@ -21,9 +22,10 @@ use crate::{
 /// existed, and so is an expired task, swept or not. A change is durable before its method
 /// returns, and is never left half made because its future was dropped.
 #[async_trait]
-pub trait SessionStore: Store + Upkeep {
-    /// Applies a write, or returns `false` if one of its conditions does not hold. A write that
-    /// is not applied may still use up the turn that it claimed in a stored session.
+pub trait SessionStore: Store + Upkeep + Deliveries {
+    /// Applies a write, with its [deliveries](Write::deliveries), or returns `false` if one of its
+    /// conditions does not hold. A write that is not applied may still use up the turn that it
+    /// claimed in a stored session.
     async fn commit(&self, write: &Write) -> Result<bool, StoreError>;
 
     /// A task, with at least the events after `since`.
@@ -64,12 +66,14 @@ pub trait SessionStore: Store + Upkeep {
         query: &SessionQuery,
     ) -> Result<SessionPage, StoreError>;
 
-    /// The events of these turns of a session, each with its turn, in order.
+    /// The events of a page of these turns of a session, each with its turn, oldest first. It has
+    /// whole turns, and is empty only if none of them has an event.
     async fn history(
         &self,
         scope: &Scope,
         session: SessionKey,
         turns: Range<u64>,
+        order: Order,
     ) -> Result<Vec<(u64, Event)>, StoreError>;
 
     /// Replaces a session's memo.
@@ -93,8 +97,14 @@ pub trait Upkeep: Send + Sync {
     async fn renew(&self, tasks: &[TaskKey], ttl: Duration)
     -> Result<Vec<Option<u64>>, StoreError>;
 
-    /// Up to `limit` tasks whose lease has run out, with their logs.
-    async fn lapsed(&self, limit: usize) -> Result<Vec<TaskView>, StoreError>;
+    /// Up to `limit` tasks whose lease has run out.
+    async fn lapsed(&self, limit: usize) -> Result<Vec<Task>, StoreError>;
+
+    /// These tasks' revisions in the same order, with `None` for each that is gone.
+    async fn revisions(&self, tasks: &[TaskKey]) -> Result<Vec<Option<u64>>, StoreError>;
+
+    /// For each person and agent, a number that changes when her latest tasks or sessions there do.
+    async fn activity(&self, of: &[(Principal, String)]) -> Result<Vec<u64>, StoreError>;
 
     /// Deletes every expired task, with its log unless that is part of a session's history.
     async fn sweep_tasks(&self) -> Result<(), StoreError>;

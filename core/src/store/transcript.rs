@@ -2,10 +2,12 @@
 
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
-use super::{SessionStore, StoreError};
+use super::{Order, SessionStore, StoreError};
 use crate::{
+    Weigh,
     access::Scope,
     conversation::{Exchange, SessionKey},
+    quota::{Held, Memory, Purpose},
 };
 
 const TURNS_PER_READ: u64 = 16;
@@ -17,6 +19,8 @@ pub struct Transcript {
     scope: Scope,
     session: SessionKey,
     for_agent: bool,
+    /// The page that was read last.
+    held: Held,
     early: VecDeque<Exchange>,
     unread: Range<u64>,
     late: VecDeque<Exchange>,
@@ -25,12 +29,14 @@ pub struct Transcript {
 impl Transcript {
     pub(crate) fn new(
         store: &Arc<dyn SessionStore>,
+        memory: &Memory,
         scope: &Scope,
         session: SessionKey,
         unread: Range<u64>,
     ) -> Self {
+        let held = memory.of(scope.principal());
         let (store, scope, (early, late)) = (store.clone(), scope.clone(), Default::default());
-        Self { store, scope, session, for_agent: false, early, unread, late }
+        Self { store, scope, session, for_agent: false, held, early, unread, late }
     }
 
     pub(crate) fn for_agent(self) -> Self {
@@ -41,8 +47,8 @@ impl Transcript {
     pub async fn earliest(&mut self) -> Result<Option<Exchange>, StoreError> {
         while self.early.is_empty() && !self.unread.is_empty() {
             let end = self.unread.end.min(self.unread.start + TURNS_PER_READ);
-            self.early = self.read(self.unread.start..end).await?;
-            self.unread.start = end;
+            let (read, exchanges) = self.read(self.unread.start..end, Order::OldestFirst).await?;
+            (self.unread.start, self.early) = (read.end, exchanges);
         }
         Ok(self.early.pop_front().or_else(|| self.late.pop_front()))
     }
@@ -51,15 +57,24 @@ impl Transcript {
     pub async fn latest(&mut self) -> Result<Option<Exchange>, StoreError> {
         while self.late.is_empty() && !self.unread.is_empty() {
             let start = self.unread.start.max(self.unread.end.saturating_sub(TURNS_PER_READ));
-            self.late = self.read(start..self.unread.end).await?;
-            self.unread.end = start;
+            let (read, exchanges) = self.read(start..self.unread.end, Order::NewestFirst).await?;
+            (self.unread.end, self.late) = (read.start, exchanges);
         }
         Ok(self.late.pop_back().or_else(|| self.early.pop_back()))
     }
 
-    async fn read(&self, turns: Range<u64>) -> Result<VecDeque<Exchange>, StoreError> {
-        let mut events =
-            self.store.history(&self.scope, self.session, turns).await?.into_iter().peekable();
+    /// A page of these turns, and which of them it covers.
+    async fn read(
+        &mut self,
+        turns: Range<u64>,
+        order: Order,
+    ) -> Result<(Range<u64>, VecDeque<Exchange>), StoreError> {
+        let events = self.store.history(&self.scope, self.session, turns.clone(), order).await?;
+        let purpose = if self.for_agent { Purpose::Turn } else { Purpose::Request };
+        self.held.resize(events.iter().map(|(_, event)| event.weight()).sum(), purpose)?;
+        let read =
+            events.first().zip(events.last()).map_or(turns, |(first, last)| first.0..last.0 + 1);
+        let mut events = events.into_iter().peekable();
         let mut exchanges = VecDeque::new();
         while let Some(&(turn, _)) = events.peek() {
             let of_turn = std::iter::from_fn(|| events.next_if(|(of, _)| *of == turn));
@@ -71,6 +86,6 @@ impl Transcript {
                 exchange
             });
         }
-        Ok(exchanges)
+        Ok((read, exchanges))
     }
 }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use super::Delivery;
 use crate::{
     access::Permit,
     content::Fingerprint,
     conversation::Session,
     principal::Principal,
-    task::{Event, State, Task},
+    task::{Event, Position, State, Task},
 };
 
 /// A conditional change to one task: its next revision, and the events that lead to it.
@@ -96,6 +97,22 @@ impl Write {
     /// Who writes.
     pub fn by(&self) -> &Principal {
         &self.by
+    }
+
+    /// If it changes a stored task's state, a delivery for each hook. Where one waits already, that
+    /// one stays, and is now owed up to the task's `log_end`.
+    pub fn deliveries(&self) -> impl Iterator<Item = Delivery> {
+        let Self { task, events, guard, .. } = self;
+        let is_news = *guard != Guard::New && events.iter().any(|event| event.state().is_some());
+        task.hooks.iter().filter(move |_| is_news).map(move |hook| Delivery {
+            key: task.key,
+            hook: hook.key(),
+            owner: task.owner.clone(),
+            told: Position(task.log_end.0 - Position::START.after(events).0),
+            agent: task.agent.clone(),
+            task: task.id,
+            tries: 0,
+        })
     }
 
     /// Whether the writer may store what this holds: what it creates must be its own, and the

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{ambient::Timestamp, output::ToolCall, scrub::scrub_fields};
+use crate::{ambient::Timestamp, output::ToolCall, scrub::content_fields};
 
 /// What an agent wants approved.
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +84,6 @@ impl Decision {
     }
 }
 
-scrub_fields!(Approval: call, choices);
-scrub_fields!(Choice: id, label);
-scrub_fields!(Decision: approval, choice, comment);
+content_fields!(Approval: call, choices);
+content_fields!(Choice: id, label);
+content_fields!(Decision: approval, choice, comment);

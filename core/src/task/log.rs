@@ -1,11 +1,12 @@
 //! A task's log: everything that happened to it, appended and never rewritten.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Decision, State, Status, Task};
 use crate::{
+    Weigh,
     content::{Artifact, Message, append_parts},
     output::Output,
 };
@@ -34,7 +35,7 @@ impl Position {
 #[non_exhaustive]
 pub enum Event {
     /// The caller said something.
-    Message(Box<Message>),
+    Message(Arc<Message>),
     /// The task changed state.
     Status(Status),
     /// The agent emitted something.
@@ -81,6 +82,17 @@ impl Event {
     }
 }
 
+impl Weigh for Event {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Message(message) => message.weight(),
+            Self::Status(status) => status.state.weight(),
+            Self::Output(output) => output.weight(),
+            Self::Decision(decision) => decision.weight(),
+        }
+    }
+}
+
 /// A task with its log, or with the end of it.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -109,18 +121,7 @@ impl TaskView {
 
     /// The agent's artifacts, each put together from its chunks.
     pub fn artifacts(&self) -> Vec<Artifact> {
-        let mut artifacts: Vec<Artifact> = Vec::new();
-        for output in self.log.iter().filter_map(Event::output) {
-            let Output::Artifact(chunk) = output else { continue };
-            match artifacts.iter_mut().find(|known| known.id == chunk.artifact.id) {
-                Some(known) if chunk.append => {
-                    append_parts(&mut known.parts, &chunk.artifact.parts);
-                }
-                Some(known) => known.clone_from(&chunk.artifact),
-                None => artifacts.push(chunk.artifact.clone()),
-            }
-        }
-        artifacts
+        artifacts(self.log.iter().filter_map(Event::output))
     }
 
     /// Brings the view up to date with one more event.
@@ -130,6 +131,21 @@ impl TaskView {
         }
         self.task.log_end = self.task.log_end.after([&event]);
         self.log.push(event);
+    }
+
+    /// The task as it stood on entering its first state after `seen`.
+    pub(crate) fn at_status_after(mut self, seen: Position) -> Option<Self> {
+        let (mut end, mut found) = (self.task.log_end, None);
+        for (index, event) in self.log.iter().enumerate().rev() {
+            if let (Event::Status(status), true) = (event, end > seen) {
+                found = Some((index, end, status));
+            }
+            end.0 = end.0.saturating_sub(event.width());
+        }
+        let (index, end, status) = found?;
+        (self.task.log_end, self.task.status) = (end, status.clone());
+        self.log.truncate(index + 1);
+        Some(self)
     }
 
     /// The events after `seen`, each with the position at which it ends.
@@ -146,11 +162,36 @@ impl TaskView {
     }
 }
 
+impl Weigh for Task {
+    fn weight(&self) -> usize {
+        self.status.state.weight() + self.hooks.weight()
+    }
+}
+
+impl Weigh for TaskView {
+    fn weight(&self) -> usize {
+        self.task.weight() + self.log.weight()
+    }
+}
+
 pub(crate) fn reply<'a>(outputs: impl Iterator<Item = &'a Output>) -> Cow<'a, str> {
     outputs.fold(Cow::Borrowed(""), |reply, output| match output {
         Output::Text(text) => reply + text.as_str(),
         _ => reply,
     })
+}
+
+pub(crate) fn artifacts<'a>(outputs: impl Iterator<Item = &'a Output>) -> Vec<Artifact> {
+    let mut artifacts: Vec<Artifact> = Vec::new();
+    for output in outputs {
+        let Output::Artifact(chunk) = output else { continue };
+        match artifacts.iter_mut().rfind(|known| known.id == chunk.artifact.id) {
+            Some(known) if chunk.append => append_parts(&mut known.parts, &chunk.artifact.parts),
+            Some(known) => known.clone_from(&chunk.artifact),
+            None => artifacts.push(chunk.artifact.clone()),
+        }
+    }
+    artifacts
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ pub use state::{Failure, FailureCode, Stage, State, Status, StopReason};
 use uuid::Uuid;
 
 use crate::{
+    ambient::digest,
     content::Metadata,
     conversation::{Session, SessionKey},
     principal::Principal,
@@ -126,6 +127,11 @@ impl Hook {
     pub fn new(id: impl Into<String>, settings: Metadata) -> Self {
         Self { id: id.into(), settings }
     }
+
+    /// Stands for its id, which may be too long to index.
+    pub(crate) fn key(&self) -> Uuid {
+        digest(&self.id)
+    }
 }
 
 impl fmt::Debug for Hook {
@@ -134,7 +140,7 @@ impl fmt::Debug for Hook {
     }
 }
 
-crate::scrub::scrub_fields!(Hook: id, settings);
+crate::scrub::content_fields!(Hook: id, settings);
 
 #[cfg(test)]
 mod tests {

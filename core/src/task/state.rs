@@ -5,7 +5,7 @@ use std::{error::Error, fmt, ops::Not};
 use serde::{Deserialize, Serialize};
 
 use super::Approval;
-use crate::{Incident, ambient::Timestamp, content::Part, scrub::Scrub};
+use crate::{Incident, Weigh, ambient::Timestamp, content::Part, scrub::Scrub};
 
 /// A state, and when it was entered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +89,17 @@ impl Scrub for State {
             Self::AwaitingApproval(approval) => approval.scrub(),
             Self::Failed(failure) => failure.text.scrub(),
             Self::Submitted | Self::Working | Self::Completed(_) | Self::Canceled => {}
+        }
+    }
+}
+
+impl Weigh for State {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Asking(parts) | Self::Rejected(parts) => parts.weight(),
+            Self::AwaitingApproval(approval) => approval.weight(),
+            Self::Failed(failure) => failure.text.weight(),
+            Self::Submitted | Self::Working | Self::Completed(_) | Self::Canceled => 0,
         }
     }
 }

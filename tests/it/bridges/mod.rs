@@ -3,7 +3,7 @@
 mod dialled_in;
 mod on_hub;
 
-use std::{collections::VecDeque, ops::Deref, sync::Arc};
+use std::{collections::VecDeque, ops::Deref, sync::Arc, time::Duration};
 
 use partywall_core::{
     agent::{Agent, Profile},
@@ -12,7 +12,7 @@ use partywall_core::{
         AgentId, AgentQuery, Answering, ChannelId, ChannelType, Connection, Envelope, EnvelopeId,
         ErrorCode, Hub, HubAgent, NewChannel, Object, Registration, event,
     },
-    sessions::{Accepted, Caller, Sessions, Submission},
+    sessions::{Accepted, Caller, Sessions, Settings, Submission},
     store::TaskQuery,
     task::{Stage, TaskView},
 };
@@ -37,6 +37,12 @@ struct Replica {
 
 impl Replica {
     async fn start(storage: &Storage, oracle: &Arc<Puppet>) -> Self {
+        Self::keeping_tasks(storage, oracle, None).await
+    }
+
+    async fn keeping_tasks(storage: &Storage, oracle: &Arc<Puppet>, ttl: Option<Duration>) -> Self {
+        let mut settings = Settings::default();
+        settings.task_ttl = ttl;
         let store = storage.open().await;
         let hub = match &store {
             Opened::Memory(store) => Hub::builder(store.clone()),
@@ -45,6 +51,7 @@ impl Replica {
         let hub = hub.resident(&Profile::from("oracle"), MAX_ANSWERS).start();
         let researcher = HubAgent::new(hub.clone(), "scout".parse().unwrap(), principal("bob"));
         let sessions = Sessions::builder(store.sessions())
+            .settings(settings)
             .agent("oracle", oracle.clone())
             .agent("researcher", Arc::new(researcher))
             .start();

@@ -12,6 +12,7 @@ on_every_store!(
     an_answer_is_the_askers_task,
     each_text_is_answered_once_and_in_order,
     another_replica_posts_what_one_left,
+    an_answer_that_waits_for_room_is_not_run_again,
     the_name_is_the_agents_in_every_tenant,
     questions_approvals_and_failures_cross_too,
 );
@@ -88,6 +89,28 @@ async fn another_replica_posts_what_one_left(storage: &Storage) {
     let second = Replica::start(storage, &oracle).await;
     assert_eq!(asker.hear().await.text(), Some("done"));
     assert!(tasks(&second, "alice").await.len() == 1 && oracle.is_idle().await);
+}
+
+async fn an_answer_that_waits_for_room_is_not_run_again(storage: &Storage) {
+    let oracle = Puppet::new();
+    let replica = Replica::keeping_tasks(storage, &oracle, Some(Duration::from_millis(500))).await;
+    let mut asker = replica.join("alice", "asker").await;
+    let small_inbox = serde_json::json!({ "limits": { "inbox": { "max_pending": 1 } } });
+    asker.set_rule(asker.id, serde_json::from_value(small_inbox).unwrap()).await.unwrap();
+    let channel = open(&asker, ChannelType::Conversation).await;
+    asker.say(channel, "one").await;
+    oracle.turn().await.reply("first");
+    let first = asker.hear().await;
+    asker.say(channel, "pay the bill").await;
+    oracle.turn().await.reply("paid");
+    eventually(async || tasks(&replica, "alice").await.is_empty()).await;
+
+    // It has only the session's history to go by.
+    drop(replica.answering);
+    let _other = Replica::start(storage, &oracle).await;
+    asker.acknowledge(asker.id, channel, first.envelope_id).await;
+    assert_eq!(asker.hear().await.text(), Some("paid"));
+    assert!(oracle.is_idle().await);
 }
 
 async fn the_name_is_the_agents_in_every_tenant(storage: &Storage) {

@@ -2,7 +2,7 @@
 
 use partywall_core::{
     ambient::Timestamp,
-    store::{Fingerprint, Guard, TaskQuery},
+    store::{Fingerprint, Guard},
 };
 use tokio::time::sleep;
 
@@ -26,7 +26,7 @@ async fn a_lease_that_has_run_out_fences_its_holder(storage: &Storage) {
     let lost = alice.commit(alice.appending(&lost, "the timer runs on", Timer::Keep)).await;
 
     assert_eq!(alice.store.renew(&[lost.key, held.key], HOUR).await.unwrap(), [None, Some(1)]);
-    assert_eq!(alice.store.lapsed(9).await.unwrap(), [alice.read(&lost).await.unwrap()]);
+    assert_eq!(alice.store.lapsed(9).await.unwrap(), [lost.clone()]);
     let end = async |task, guard| {
         alice.applies(&alice.entering(task, DONE, Timer::Never).guarded(guard)).await
     };
@@ -45,7 +45,7 @@ async fn renewing_keeps_a_lease_past_its_first_term(storage: &Storage) {
     let neglected = alice.commit(alice.opening("neglected", Timer::Lease(term))).await;
     sleep(term + Duration::from_millis(10)).await;
     let lapsed = alice.store.lapsed(9).await.unwrap();
-    assert_eq!(Vec::from_iter(lapsed.iter().map(|view| view.task.id)), [neglected.id]);
+    assert_eq!(Vec::from_iter(lapsed.iter().map(|task| task.id)), [neglected.id]);
 }
 
 async fn an_expired_task_is_gone_before_any_sweep(storage: &Storage) {
@@ -61,8 +61,8 @@ async fn an_expired_task_is_gone_before_any_sweep(storage: &Storage) {
     assert_eq!(alice.read(&expired).await, None);
     assert_eq!(alice.store.repeated(&alice.scope, Fingerprint([1; 32])).await.unwrap(), None);
     assert!(!alice.applies(&alice.entering(&expired, State::Working, LEASED)).await);
-    let page = alice.store.tasks(&alice.scope, AGENT, &TaskQuery::first(9)).await.unwrap();
-    assert_eq!((page.total, &page.tasks[0].task), (1, &kept));
+    let page = alice.store.tasks(&alice.scope, AGENT, &counted(9)).await.unwrap();
+    assert_eq!((page.total, &page.tasks[0].task), (Some(1), &kept));
 
     let again = alice.commit(printed("again", LEASED)).await;
     assert_eq!(

@@ -2,7 +2,7 @@
 
 use partywall_core::{
     ambient::Timestamp,
-    store::{SessionQuery, TaskQuery},
+    store::{SessionQuery, TASK_PAGE_BYTES},
     task::Stage,
 };
 
@@ -11,13 +11,15 @@ use super::*;
 on_every_store!(
     a_walk_meets_each_task_once_even_as_they_change,
     filters_narrow_the_page_and_the_total,
+    a_page_ends_at_a_size_and_always_has_a_task,
+    history_comes_in_whole_turns_from_either_end,
     sessions_come_latest_activity_first,
     deleting_a_session_leaves_the_others_listed_on_one_last_page,
 );
 
 async fn listed(client: &Client, query: &TaskQuery) -> (Vec<TaskId>, u64) {
     let page = client.store.tasks(&client.scope, AGENT, query).await.unwrap();
-    (page.tasks.iter().map(|view| view.task.id).collect(), page.total)
+    (page.tasks.iter().map(|view| view.task.id).collect(), page.total.unwrap())
 }
 
 async fn a_walk_meets_each_task_once_even_as_they_change(storage: &Storage) {
@@ -34,10 +36,10 @@ async fn a_walk_meets_each_task_once_even_as_they_change(storage: &Storage) {
     }
     tasks.sort_by_key(|task| std::cmp::Reverse((task.status.at, task.id)));
 
-    let (mut query, mut met) = (TaskQuery::first(2), Vec::new());
+    let (mut query, mut met) = (counted(2), Vec::new());
     loop {
         let page = alice.store.tasks(&alice.scope, AGENT, &query).await.unwrap();
-        assert_eq!(page.total, 9);
+        assert_eq!(page.total, Some(9));
         met.extend(page.tasks.iter().map(|view| view.task.clone()));
         // The task that the cursor was taken from moves to the front.
         alice.commit(alice.entering(met.last().unwrap(), DONE, Timer::Never)).await;
@@ -57,7 +59,7 @@ async fn filters_narrow_the_page_and_the_total(storage: &Storage) {
         .await;
     let new = alice.commit(alice.opening("b", LEASED)).await;
     let query = |narrow: &dyn Fn(&mut TaskQuery)| {
-        let mut query = TaskQuery::first(1);
+        let mut query = counted(1);
         narrow(&mut query);
         query
     };
@@ -86,7 +88,43 @@ async fn filters_narrow_the_page_and_the_total(storage: &Storage) {
             alice.store.tasks(&alice.scope, AGENT, &query(&|q| q.with_logs = with_logs)).await;
         assert_eq!(page.unwrap().tasks[0].log.len(), events);
     }
-    assert_eq!(alice.store.tasks(&alice.scope, "other", &query(&|_| ())).await.unwrap().total, 0);
+    assert_eq!(
+        alice.store.tasks(&alice.scope, "other", &query(&|_| ())).await.unwrap().total,
+        Some(0)
+    );
+}
+
+async fn a_page_ends_at_a_size_and_always_has_a_task(storage: &Storage) {
+    let alice = Client::new(storage, "alice").await;
+    for (context_id, bytes) in
+        [("a", 9), ("b", 9), ("c", TASK_PAGE_BYTES + 1), ("d", TASK_PAGE_BYTES + 1)]
+    {
+        let text = "x".repeat(bytes);
+        alice.commit(alice.saying(alice.new_session(context_id), &text, DONE, Timer::Never)).await;
+    }
+    for (with_logs, expected) in [(true, &["d", "c", "ba"][..]), (false, &["dcba"])] {
+        let (mut query, mut pages) = (TaskQuery::first(9), Vec::new());
+        query.with_logs = with_logs;
+        while pages.is_empty() || query.after.is_some() {
+            let page = alice.store.tasks(&alice.scope, AGENT, &query).await.unwrap();
+            pages.push(String::from_iter(page.tasks.iter().map(|view| &*view.task.context_id)));
+            query.after = page.next;
+        }
+        assert_eq!(pages, expected);
+    }
+}
+
+async fn history_comes_in_whole_turns_from_either_end(storage: &Storage) {
+    let (alice, large) = (Client::new(storage, "alice").await, "x".repeat(1 << 20));
+    let first =
+        alice.commit(alice.saying(alice.new_session("c"), &large, State::Working, LEASED)).await;
+    alice.commit(alice.appending(&first, "more", LEASED)).await;
+    alice.commit(alice.saying(alice.standing("c").await.session, &large, DONE, Timer::Never)).await;
+    for (order, expected) in [(Order::OldestFirst, &[1, 1, 1][..]), (Order::NewestFirst, &[2, 2])]
+    {
+        let page = alice.store.history(&alice.scope, first.key.session, 0..9, order).await.unwrap();
+        assert_eq!(Vec::from_iter(page.into_iter().map(|(turn, _)| turn)), expected);
+    }
 }
 
 async fn sessions_come_latest_activity_first(storage: &Storage) {

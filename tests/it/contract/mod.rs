@@ -1,6 +1,7 @@
 //! What every store must do with sessions and tasks, asked of its port directly.
 
 mod deadlines;
+mod deliveries;
 mod lists;
 mod reach;
 mod writes;
@@ -14,7 +15,7 @@ use partywall_core::{
     content::{Message, Part},
     conversation::{Lookup, Session, SessionKey, Standing},
     identity::Scope,
-    store::{Claim, SessionStore, Timer, Write},
+    store::{Claim, Order, SessionStore, TaskQuery, Timer, Write},
     task::{Event, Position, State, Status, StopReason, Task, TaskId, TaskView},
 };
 use uuid::Uuid;
@@ -73,7 +74,7 @@ impl Client {
             &session,
             Status::new(State::Submitted, now),
         );
-        let events = vec![Event::Message(Box::new(message)), self.status(state)];
+        let events = vec![Event::Message(message.into()), self.status(state)];
         let mut write = Write::new(&self.permit(), task, events, timer);
         write.claim = Some(claim(session));
         write
@@ -121,6 +122,16 @@ impl Client {
     }
 
     async fn history(&self, task: &Task) -> Vec<(u64, Event)> {
-        self.store.history(&self.scope, task.key.session, 0..100).await.unwrap()
+        self.store
+            .history(&self.scope, task.key.session, 0..100, Order::OldestFirst)
+            .await
+            .unwrap()
     }
+}
+
+/// The first page of tasks, with their total.
+fn counted(limit: usize) -> TaskQuery {
+    let mut query = TaskQuery::first(limit);
+    query.with_total = true;
+    query
 }

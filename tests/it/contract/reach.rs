@@ -1,6 +1,6 @@
 //! Whatever a scope does not reach is as absent as what never existed.
 
-use partywall_core::store::{Fingerprint, SessionQuery, TaskQuery};
+use partywall_core::store::{Fingerprint, SessionQuery};
 use serde_json::json;
 
 use super::*;
@@ -44,15 +44,15 @@ async fn only_the_owner_and_the_person_read_anything(storage: &Storage) {
     for (who, reaches) in everyone() {
         let reader = owner.and(who).await;
         let Client { store, scope, .. } = &reader;
-        let tasks = store.tasks(scope, AGENT, &TaskQuery::first(9)).await.unwrap();
-        let counted = store.tasks(scope, AGENT, &TaskQuery::first(0)).await.unwrap();
+        let tasks = store.tasks(scope, AGENT, &counted(9)).await.unwrap();
+        let total = store.tasks(scope, AGENT, &counted(0)).await.unwrap();
         let sessions = store.sessions(scope, AGENT, &SessionQuery::first(9)).await.unwrap();
         let seen = [
             reader.read(&task).await.is_some(),
             store.repeated(scope, Fingerprint([7; 32])).await.unwrap().is_some(),
             !tasks.tasks.is_empty(),
-            tasks.total > 0,
-            counted.total > 0,
+            tasks.total.unwrap() > 0,
+            total.total.unwrap() > 0,
             !sessions.sessions.is_empty(),
             !reader.history(&task).await.is_empty(),
         ];

@@ -32,7 +32,7 @@ async fn what_is_written_comes_back_exactly(storage: &Storage) {
     let write = Write::new(
         &alice.permit(),
         task,
-        vec![Event::Message(Box::new(Message::new("?", parts)))],
+        vec![Event::Message(Message::new("?", parts).into())],
         LEASED,
     );
     assert!(alice.applies(&write).await);
@@ -62,7 +62,13 @@ async fn a_log_is_read_from_a_position_and_a_history_by_turn(storage: &Storage) 
         |history: Vec<(u64, Event)>| Vec::from_iter(history.into_iter().map(|(turn, _)| turn));
     assert_eq!(turns(alice.history(&first).await), [1, 1, 1, 1, 2, 2]);
     assert_eq!(
-        turns(alice.store.history(&alice.scope, first.key.session, 1..2).await.unwrap()),
+        turns(
+            alice
+                .store
+                .history(&alice.scope, first.key.session, 1..2, Order::OldestFirst)
+                .await
+                .unwrap()
+        ),
         [1; 4]
     );
     assert_eq!(alice.standing("c").await.places, [(&first).into(), (&second).into()]);

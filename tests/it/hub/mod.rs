@@ -5,6 +5,7 @@
 mod channels;
 mod delivery;
 mod directory;
+mod limits;
 mod links;
 mod port;
 mod socket;

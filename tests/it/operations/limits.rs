@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tokio::{
-    io::AsyncReadExt,
+    io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
 };
 
@@ -106,4 +106,61 @@ async fn strangers_push_out_only_strangers() {
     }
     assert!(by_header.hub_answers().await && by_claim.hub_answers().await);
     assert!(editor.ask(initialize).await.is_some());
+}
+
+#[tokio::test]
+async fn a_subject_whose_requests_fill_her_memory_can_still_do_small_things() {
+    let (_home, server) = serve("limits.bytes_per_subject = 1000000").await;
+    let mut large = message("hello");
+    large["message"]["metadata"] = json!({ "data": "x".repeat(200_000) });
+    let send_large = async |who| call(&server, who, "SendMessage", large.clone()).await;
+    assert_eq!(send_large("alice").await.0, 200);
+
+    let mut unfinished =
+        TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+    let head = "POST /a2a/echo HTTP/1.1\r\nhost: x\r\nauthorization: Bearer concierge for alice\r\n\
+                content-length: 900000\r\n\r\n";
+    unfinished.write_all(head.as_bytes()).await.unwrap();
+    let list = async |who| call(&server, who, "ListTasks", json!({})).await;
+    eventually(async || list("alice").await.0 == 429).await;
+    assert!(list("alice").await.1.to_string().contains("limits.bytes_per_subject"));
+    let mut hub = Socket::open(&server, "/hub", Some("alice")).await.unwrap();
+    let frame =
+        json!({ "kind": "request", "request_id": "r", "op": "list_agents", "params": large });
+    assert_eq!(hub.ask(frame).await.unwrap()["error_code"], "rate_limited");
+    let mut editor = Socket::open(&server, "/acp/echo", Some("alice")).await.unwrap();
+    let refusal = editor
+        .ask(json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": large }))
+        .await;
+    assert!(refusal.unwrap()["error"].to_string().contains("limits.bytes_per_subject"));
+    send(&server, "alice", "a small one").await;
+    assert_eq!(send_large("bob").await.0, 200);
+
+    drop(unfinished);
+    eventually(async || list("alice").await.0 == 200).await;
+}
+
+#[tokio::test]
+async fn json_of_too_many_values_is_refused_at_every_door() {
+    let (_home, server) = serve("").await;
+    for (objects, fits) in [(80_000, true), (90_000, false)] {
+        let mut params = message("hello");
+        params["message"]["metadata"] = json!({ "data": vec![json!({ "": 0 }); objects] });
+        params["protocolVersion"] = 1.into();
+        let (status, at_a2a) = call(&server, "alice", "SendMessage", params.clone()).await;
+        assert_eq!(status, if fits { 200 } else { 413 });
+        let mut editor = Socket::open(&server, "/acp/echo", Some("alice")).await.unwrap();
+        let at_acp = editor
+            .ask(json!({ "jsonrpc": "2.0", "id": 7, "method": "initialize", "params": params }))
+            .await
+            .unwrap();
+        let mut hub = Socket::open(&server, "/hub", Some("alice")).await.unwrap();
+        let frame =
+            json!({ "kind": "request", "request_id": "7", "op": "list_agents", "params": params });
+        let at_hub = hub.ask(frame).await.unwrap();
+        for answer in [at_a2a, at_acp, at_hub] {
+            assert_eq!(answer.to_string().contains("over 1000000 values"), !fits);
+            assert_eq!(answer["result"].is_null(), !fits);
+        }
+    }
 }

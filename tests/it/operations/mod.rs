@@ -3,6 +3,7 @@
 mod erasure;
 mod limits;
 mod logs;
+mod readiness;
 mod tokens;
 
 use std::fs;

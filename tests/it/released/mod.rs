@@ -20,9 +20,10 @@ use crate::support::stores::{Opened, Storage, execute};
 const FOLDER: &str = "../adapters/support/store-sql/migrations";
 
 /// Each migration, with its SHA-256.
-const MIGRATIONS: [(&str, &str); 2] = [
+const MIGRATIONS: [(&str, &str); 3] = [
     ("0001_sessions.sql", "d2bc0cb5564d71c639f90cde50c6bdbf399063ca82432f949e74dac8ef5ded94"),
     ("0002_hub.sql", "0e16a9b478e531cbc8b93ab95d3526560378372b91fed0c026bb7f5589755baa"),
+    ("0003_fair_use.sql", "cffaf01f1ac99567312e016a7bb18d4eeaff6c0d138fc8fc7c5e755a1d0e5e52"),
 ];
 
 /// How many of them 0.1 had.

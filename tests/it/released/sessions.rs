@@ -175,8 +175,10 @@ async fn every_task_reads_as_it_was_written(storage: &Storage) {
     assert!(format!("{mirror:?}").contains(&format!("mirrors: Some({:?})", approved.task.id)));
 
     for (who, total) in [(ALICE, 22), (ACTOR, 2), ("alice", 0), ("bob@acme", 0)] {
-        let page = store.tasks(&scope(who).await, AGENT, &TaskQuery::first(1)).await.unwrap();
-        assert_eq!(page.total, total, "{who}");
+        let mut query = TaskQuery::first(1);
+        query.with_total = true;
+        let page = store.tasks(&scope(who).await, AGENT, &query).await.unwrap();
+        assert_eq!(page.total, Some(total), "{who}");
     }
 }
 

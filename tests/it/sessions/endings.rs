@@ -158,7 +158,7 @@ async fn deleting_a_session_stops_its_turns(storage: &Storage) {
     for accepted in turns {
         assert_eq!(rest(accepted.feed).await.1, State::Canceled);
     }
-    assert_eq!(alice.tasks(TaskQuery::first(9)).await.unwrap().total, 0);
+    assert_eq!(alice.tasks(TaskQuery::first(9)).await.unwrap().tasks, []);
 
     // A later session with the same id is not the one that was attached.
     send(&concierge, "anew").await;

@@ -3,6 +3,7 @@
 mod approvals;
 mod endings;
 mod following;
+mod hooks;
 mod queue;
 
 use std::sync::Arc;

@@ -15,6 +15,7 @@ use partywall_core::{
     Signal,
     agent::{Controls, Profile, Workspace},
     conversation::Session,
+    quota::{Held, Purpose},
 };
 use serde_json::Value;
 use tokio::{
@@ -34,10 +35,10 @@ pub(crate) trait Inbox {
     /// Whether anyone can open such a connection, so that it must sign in soon or go.
     const IS_PUBLIC: bool;
 
-    /// The next message. Cancel-safe.
+    /// The next message, counted against its sender once she has signed in. Cancel-safe.
     fn receive(
         &mut self,
-        signed_in: bool,
+        sender: Option<Held>,
     ) -> impl Future<Output = Result<Line, CloseReason>> + Send;
 }
 
@@ -132,7 +133,7 @@ impl Connection {
                 () = self.sign_in.lapsed(), if signed_in => continue,
                 () = self.prompts.one_answered() => continue,
                 Some(received) = async { ahead.take() } => received,
-                received = inbox.receive(self.sign_in.has_member()) => received,
+                received = inbox.receive(self.sign_in.memory()) => received,
             };
             match received {
                 Ok(line) => ahead = self.take_while_reading(line, inbox).await,
@@ -148,12 +149,13 @@ impl Connection {
         line: Line,
         inbox: &mut impl Inbox,
     ) -> Option<Result<Line, CloseReason>> {
-        let has_member = self.sign_in.has_member();
+        let sender = self.sign_in.memory();
+        let has_member = sender.is_some();
         let mut taking = pin!(self.take(line));
         tokio::select! {
             biased;
             () = &mut taking => None,
-            next = inbox.receive(has_member), if has_member => {
+            next = inbox.receive(sender), if has_member => {
                 taking.await;
                 Some(next)
             }
@@ -189,6 +191,7 @@ impl Connection {
         method: &str,
         params: Payload,
     ) -> Result<Option<Value>, Error> {
+        let held = self.hold(&params)?;
         let managed = self.door.manage_sessions;
         let result = match method {
             "initialize" => self.initialize(&params),
@@ -196,7 +199,7 @@ impl Connection {
             "authenticate" => self.sign_in.authenticate(&self.door, &self.profile, &params).await,
             "session/new" => self.new_session(&params).await,
             "session/load" => self.load_session(&params).await,
-            "session/prompt" => return self.prompt(id, params).await.map(|()| None),
+            "session/prompt" => return self.prompt(id, params, held).await.map(|()| None),
             "session/set_mode" => return self.set_mode(id, &params).await.map(|()| None),
             "session/set_config_option" => {
                 return self.set_option(id, &params).await.map(|()| None);
@@ -208,6 +211,15 @@ impl Connection {
             _ => Err(Error::method_not_found()),
         };
         result.map(Some)
+    }
+
+    /// Counts a request against its sender for as long as it is being handled.
+    fn hold(&self, params: &Payload) -> Result<Option<Held>, Error> {
+        let Some(mut held) = self.sign_in.memory() else { return Ok(None) };
+        self.peer.count_against(|| held.another());
+        held.resize(params.weight(), Purpose::Request)
+            .map_err(|over| fault::from_service(over.into()))?;
+        Ok(Some(held))
     }
 
     async fn notification(&self, method: &str, params: &Payload) -> Result<(), Error> {

@@ -9,6 +9,7 @@ use partywall_core::{
     Incident, Signal,
     agent::{Accepts, Passing},
     content::{Message, Part},
+    quota::Held,
     sessions::{Accepted, MessageLimits, Submission},
 };
 use serde::Deserialize;
@@ -26,7 +27,12 @@ struct CancelRequest {
 
 impl Connection {
     /// Stores the prompt's task, and leaves the answer to its follower.
-    pub(super) async fn prompt(&mut self, request: &Id, params: Payload) -> Result<(), Error> {
+    pub(super) async fn prompt(
+        &mut self,
+        request: &Id,
+        params: Payload,
+        held: Option<Held>,
+    ) -> Result<(), Error> {
         let latest_caller = self.sign_in.watch_caller()?;
         let PromptRequest { session_id, prompt, .. } = params.parse()?;
         drop(params);
@@ -42,6 +48,8 @@ impl Connection {
         let submission =
             Submission::new(message).prompting(&attached.session).within(limits).passing(passing);
         let caller = latest_caller.borrow().clone();
+        // From here on, the core counts the message.
+        drop(held);
         let Accepted { view, feed, .. } =
             caller.submit(submission).await.map_err(fault::about(&session_id))?;
 

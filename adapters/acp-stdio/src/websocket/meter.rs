@@ -3,26 +3,54 @@
 use std::{
     io,
     pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
     task::{Context, Poll, ready},
 };
 
+use partywall_core::{
+    lock::lock,
+    quota::{Held, Purpose},
+};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// How many more bytes a [`Metered`] stream may read. The last read may go past it.
+use crate::door::PORTABLE_MESSAGE_BYTES;
+
+/// What a [`Metered`] stream may still read.
 #[derive(Clone, Default)]
-pub(super) struct Allowance(Arc<AtomicUsize>);
+pub(super) struct Allowance(Arc<Mutex<Counts>>);
+
+#[derive(Default)]
+struct Counts {
+    /// The last read may go past it.
+    left: usize,
+    this_message: usize,
+    /// The socket's buffer grows to the largest message, and does not shrink.
+    largest_message: usize,
+    sender: Option<Held>,
+}
 
 impl Allowance {
-    pub(super) fn set(&self, bytes: usize) {
-        self.0.store(bytes, Relaxed);
+    pub(super) fn set(&self, bytes: usize, sender: Option<Held>) {
+        let mut counts = lock(&self.0);
+        (counts.left, counts.sender) = (bytes, counts.sender.take().or(sender));
+    }
+
+    pub(super) fn end_message(&self) {
+        lock(&self.0).this_message = 0;
     }
 
     fn is_spent(&self) -> bool {
-        self.0.load(Relaxed) == 0
+        lock(&self.0).left == 0
+    }
+
+    fn spend(&self, bytes: usize) -> io::Result<()> {
+        let counts = &mut *lock(&self.0);
+        counts.left = counts.left.saturating_sub(bytes);
+        counts.this_message += bytes;
+        counts.largest_message = counts.largest_message.max(counts.this_message);
+        let Some(sender) = &mut counts.sender else { return Ok(()) };
+        let counted = counts.largest_message.saturating_sub(PORTABLE_MESSAGE_BYTES);
+        sender.resize(counted, Purpose::Request).map_err(|_| io::ErrorKind::OutOfMemory.into())
     }
 }
 
@@ -42,9 +70,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
         }
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        let left = self.allowance.0.load(Relaxed).saturating_sub(buffer.filled().len() - before);
-        self.allowance.set(left);
-        Poll::Ready(Ok(()))
+        Poll::Ready(self.allowance.spend(buffer.filled().len() - before))
     }
 }
 

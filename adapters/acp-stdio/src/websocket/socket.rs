@@ -9,6 +9,7 @@ use futures_util::{
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use partywall_acp_wire::{Line, Outbox, unless_stuck};
+use partywall_core::quota::Held;
 use tokio::{io::AsyncWriteExt, time::timeout};
 use tokio_tungstenite::{
     WebSocketStream,
@@ -67,17 +68,23 @@ struct Frames {
 impl Inbox for Frames {
     const IS_PUBLIC: bool = true;
 
-    async fn receive(&mut self, signed_in: bool) -> Result<Line, CloseReason> {
-        let max_bytes = if signed_in { usize::MAX } else { STRANGER_MESSAGE_BYTES };
+    async fn receive(&mut self, sender: Option<Held>) -> Result<Line, CloseReason> {
+        let max_bytes = if sender.is_some() { usize::MAX } else { STRANGER_MESSAGE_BYTES };
         // The meter keeps too large a message from being buffered. Frames that are passed over
         // count against it, or pings between a message's fragments would lift the limit.
-        self.allowance.set(max_bytes.saturating_add(BUFFER_BYTES));
+        self.allowance.set(max_bytes.saturating_add(BUFFER_BYTES), sender);
         loop {
             let error = match self.frames.next().await {
                 None | Some(Ok(Message::Close(_))) => return Err(CloseReason::HungUp),
                 Some(Ok(message)) if message.len() > max_bytes => TOO_LARGE.into(),
                 Some(Ok(text @ Message::Text(_))) => {
+                    self.allowance.end_message();
                     return Ok(Line::Whole(text.into_data().into()));
+                }
+                // Pings between a message's fragments do not end it.
+                Some(Ok(Message::Binary(_))) => {
+                    self.allowance.end_message();
+                    continue;
                 }
                 Some(Ok(_)) => continue,
                 Some(Err(tungstenite::Error::Capacity(_))) => TOO_LARGE.into(),
@@ -110,6 +117,9 @@ async fn close(mut socket: Socket, why_closed: &CloseReason) -> tungstenite::Res
         CloseReason::NotSignedIn => (CloseCode::Policy, "The connection is not signed in."),
         CloseReason::Broken(error) if error.kind() == TOO_LARGE => {
             (CloseCode::Size, "The message passes acp.max_message_bytes, or 64 KiB before sign-in.")
+        }
+        CloseReason::Broken(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+            (CloseCode::Again, "The message would pass limits.bytes_per_subject.")
         }
         CloseReason::Broken(_) => (CloseCode::Protocol, ""),
     };

@@ -41,7 +41,10 @@ fn advice(status: StatusCode) -> &'static str {
 }
 
 pub(super) fn object(text: &str) -> Result<Fields, Malformed> {
-    let mended = json::mend(text.as_bytes());
-    let json = json::screen(&mended).ok().and_then(|()| serde_json::from_slice(&mended).ok());
-    Fields::of("the body", json.ok_or(Malformed::new("the body", "must be JSON"))?)
+    json::limit_values(text.as_bytes())
+        .map_err(|_| Malformed::new("the body", "has too many values"))?;
+    Fields::of(
+        "the body",
+        json::parse(text).map_err(|_| Malformed::new("the body", "must be JSON"))?,
+    )
 }

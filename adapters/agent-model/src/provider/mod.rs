@@ -8,7 +8,7 @@ pub(crate) use anthropic::Anthropic;
 pub(crate) use openai::OpenAi;
 use partywall_core::{
     agent::{Output, Usage},
-    json,
+    json, offload,
     task::StopReason,
 };
 pub(crate) use responses::Responses;
@@ -125,8 +125,7 @@ impl Draft {
     pub(crate) fn parse(&self) -> Result<Value, String> {
         let parse = |text: &str| match text.trim() {
             "" | "null" => Ok(json!({})),
-            text => serde_json::from_slice::<Value>(&json::mend(text.as_bytes()))
-                .map_err(|error| error.to_string()),
+            text => json::parse::<Value>(text).map_err(|error| error.to_string()),
         };
         let once = parse(&self.arguments)?;
         let value = once.as_str().map(parse).unwrap_or(Ok(once))?;
@@ -136,7 +135,9 @@ impl Draft {
 
 /// An event's JSON, unless it reports an error.
 fn event(data: &str) -> Result<Value, Error> {
-    let event: Value = serde_json::from_slice(&json::mend(data.as_bytes()))
+    json::limit_values(data.as_bytes())
+        .map_err(|_| Error::Unreadable("an event of too many values"))?;
+    let event: Value = offload(data.len(), || serde_json::from_slice(&json::mend(data.as_bytes())))
         .map_err(|_| Error::Unreadable("an event that is not JSON"))?;
     let is_error =
         !event["error"].is_null() || event["object"] == "error" || event["type"] == "error";

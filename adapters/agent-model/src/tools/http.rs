@@ -13,7 +13,8 @@ use rmcp::{
     transport::{
         common::client_side_sse::BoxedSseResponse,
         streamable_http_client::{
-            StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as Response,
+            SseError, StreamableHttpClient, StreamableHttpError,
+            StreamableHttpPostResponse as Response,
         },
     },
 };
@@ -92,9 +93,11 @@ impl StreamableHttpClient for Tolerant {
 }
 
 fn mended(events: BoxedSseResponse) -> BoxedSseResponse {
-    Box::pin(events.map_ok(|mut event| {
+    Box::pin(events.and_then(async |mut event| {
+        let fit = json::limit_values(event.data.as_deref().unwrap_or_default().as_bytes());
+        fit.map_err(|unfit| SseError::Body(unfit.into()))?;
         event.data =
             event.data.map(|data| String::from_utf8_lossy(&json::mend(data.as_bytes())).into());
-        event
+        Ok(event)
     }))
 }

@@ -3,7 +3,7 @@
 use std::{error::Error, io, iter::successors, time::Duration};
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::StreamExt;
 use partywall_child::{Child, Key, Program};
 use partywall_core::{BoxError, identity::Principal, json};
 use partywall_remote::{
@@ -133,11 +133,11 @@ fn mended(output: impl AsyncRead) -> impl AsyncRead {
         output,
         AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES),
     );
-    StreamReader::new(
-        lines
-            .map_ok(|line| Bytes::from([&json::mend(&line), &b"\n"[..]].concat()))
-            .map_err(io::Error::other),
-    )
+    StreamReader::new(lines.map(|line| {
+        let line = line.map_err(io::Error::other)?;
+        json::limit_values(&line).map_err(io::Error::other)?;
+        Ok::<_, io::Error>(Bytes::from([&json::mend(&line), &b"\n"[..]].concat()))
+    }))
 }
 
 fn program(

@@ -9,7 +9,8 @@ use partywall_core::{
     Signal,
     hub::{Connection, ErrorCode, HubError, MAX_MESSAGE_BYTES},
     identity::{AuthError, Credential, Scope},
-    quota::Share,
+    json, offload,
+    quota::{Held, Purpose, Share},
 };
 use serde_json::{Value, json, value::RawValue};
 use tokio::task::JoinSet;
@@ -65,6 +66,8 @@ impl Session {
                 }
             };
             if !frames.is_empty() {
+                let mut unread = self.connection.memory();
+                unread.record(frames.iter().map(String::len).sum());
                 link.transmit(frames).await?;
             }
             if self.over_quota.is_raised() {
@@ -80,7 +83,11 @@ impl Session {
     }
 
     async fn answer(&self, text: &str, openings: &mut Openings) -> Result<Option<String>, End> {
-        let Some(head) = Head::of(text) else { return Ok(self.refuse_unreadable(text)) };
+        let mut held = self.connection.memory();
+        let head = match offload(text.len(), || read(text, &mut held)) {
+            Ok(head) => head,
+            Err(error) => return Ok(self.refuse_unread(text, error)),
+        };
         Ok(match head.kind {
             Kind::Request => self.request(head, openings).await,
             Kind::Hello => Some(self.hello(text).await.encode()),
@@ -100,10 +107,8 @@ impl Session {
         })
     }
 
-    fn refuse_unreadable(&self, text: &str) -> Option<String> {
-        let why = "The frame is not JSON that the hub can carry: it has NaN, Infinity, a syntax \
-                   error or a reserved key.";
-        let error = self.credential_first(HubError::new(ErrorCode::ProtocolError, why));
+    fn refuse_unread(&self, text: &str, error: HubError) -> Option<String> {
+        let error = self.credential_first(error);
         match Head::salvage(text) {
             (Some(Kind::Request), Some(id)) => response(id, Err(error)),
             (Some(Kind::Hello), _) => Some(refusal(&error).encode()),
@@ -173,6 +178,16 @@ impl Session {
         let is_malformed = error.code() == ErrorCode::ProtocolError;
         if is_stranger && is_malformed { AuthError::Missing.into() } else { error }
     }
+}
+
+/// A frame's head, once its sender has room for all of it.
+fn read<'a>(text: &'a str, held: &mut Held) -> Result<Head<'a>, HubError> {
+    let too_large =
+        |unfit| HubError::new(ErrorCode::TooLarge, format!("The frame is too large: {unfit}."));
+    held.resize(json::weight(text.as_bytes()).map_err(too_large)?, Purpose::Request)?;
+    let why = "The frame is not JSON that the hub can carry: it has NaN, Infinity, a syntax error or \
+               a reserved key.";
+    Head::of(text).ok_or_else(|| HubError::new(ErrorCode::ProtocolError, why))
 }
 
 /// `None` only if the request's id leaves no room for any answer.

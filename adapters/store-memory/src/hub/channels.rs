@@ -1,15 +1,20 @@
 //! Channels and their logs.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use partywall_core::{
     ambient::Timestamp,
     hub::{
-        AgentId, ChannelId, Envelope, EnvelopeId, HubError,
-        store::{Change, ChannelRecord, Digest, Facts, Member, Placed, Realm, Step},
+        AgentId, ChannelId, Envelope, EnvelopeId,
+        store::{Change, ChannelRecord, Digest, Facts, Member, NoStep, Placed, Realm, Step},
     },
     identity::{Name, Principal},
 };
+
+use uuid::Uuid;
 
 use super::{Schedule, Tables};
 
@@ -18,10 +23,13 @@ pub(super) struct Channels {
     by_id: HashMap<ChannelId, Channel>,
     pub(super) due: Schedule<ChannelId>,
     ended: Schedule<ChannelId>,
+    /// The live ones, by tenant and by the subject who made them.
+    by_author: BTreeSet<(Name, Option<Name>, ChannelId)>,
 }
 
 pub(super) struct Channel {
     tenant: Name,
+    made_by: Option<Name>,
     pub(super) record: ChannelRecord,
     pub(super) log: Vec<Placed>,
     /// Who posted each envelope of the log.
@@ -35,6 +43,11 @@ impl Channels {
         self.by_id.get(&id).filter(|found| found.tenant == *realm.tenant())
     }
 
+    pub(super) fn live_of(&self, realm: &Realm, subject: &Name) -> usize {
+        let key = |id: Uuid| (realm.tenant().clone(), Some(subject.clone()), id.into());
+        self.by_author.range(key(Uuid::nil())..=key(Uuid::max())).count()
+    }
+
     fn live(&self, id: ChannelId) -> Option<&ChannelRecord> {
         self.by_id.get(&id).map(|found| &found.record).filter(|record| record.ended_at().is_none())
     }
@@ -46,8 +59,22 @@ impl Channels {
         self.ended.shift(tenant, &id, before.and_then(ChannelRecord::ended_at), record.ended_at());
         let channel = self.by_id.entry(id).or_insert_with(|| {
             let (log, authors, keys, causes) = Default::default();
-            Channel { tenant: tenant.clone(), record: record.clone(), log, authors, keys, causes }
+            let creator = step.members.iter().find(|member| member.id == record.creator());
+            let made_by = creator.map(|creator| creator.owner.subject().clone());
+            self.by_author.insert((tenant.clone(), made_by.clone(), id));
+            Channel {
+                tenant: tenant.clone(),
+                made_by,
+                record: record.clone(),
+                log,
+                authors,
+                keys,
+                causes,
+            }
         });
+        if step.ends {
+            self.by_author.remove(&(tenant.clone(), channel.made_by.clone(), id));
+        }
         channel.record = record.clone();
         for entry in &step.entries {
             let envelope = &entry.logged.envelope;
@@ -66,7 +93,7 @@ impl Tables {
         &mut self,
         realm: &Realm,
         change: &Change,
-    ) -> Result<Step, HubError> {
+    ) -> Result<Step, NoStep> {
         let step = change.decide(self.facts(realm, change))?;
         self.channels.write(realm.tenant(), &step);
         for member in &step.members {
@@ -88,6 +115,16 @@ impl Tables {
             self.tasks.abandon(realm, change.channel(), now);
         }
         Ok(step)
+    }
+
+    pub(super) fn deserted_channels(&self) -> impl Iterator<Item = (Name, ChannelId)> {
+        let is_deserted = |record: &ChannelRecord| {
+            !record.participants().iter().any(|id| self.identities.has(*id))
+        };
+        let live = self.channels.by_author.iter();
+        let deserted =
+            live.filter(move |(.., id)| self.channels.live(*id).is_some_and(is_deserted));
+        deserted.map(|(tenant, _, id)| (tenant.clone(), *id))
     }
 
     pub(super) fn purge_channels(&mut self, before: Timestamp) {

@@ -50,6 +50,10 @@ impl Identities {
         self.by_id.get_mut(&id).map(Box::as_mut).filter(|found| found.is_in(realm))
     }
 
+    pub(super) fn has(&self, id: AgentId) -> bool {
+        self.by_id.contains_key(&id)
+    }
+
     pub(super) fn named(&self, realm: &Realm, name: &Name) -> Option<&Identity> {
         self.get(realm, *self.by_name.get(&(realm.tenant().clone(), name.to_string()))?)
     }

@@ -15,11 +15,11 @@ use partywall_core::{
     ambient::Timestamp,
     async_trait,
     hub::{
-        AgentId, ChannelId, EndpointId, Envelope, Object, TaskId, TaskQuery,
+        AgentId, ChannelId, EndpointId, Envelope, Object, Rule, TaskId, TaskQuery,
         store::{
             After, Binding, Change, ChannelRecord, Decided, Digest, Erased, HubStore, HubUpkeep,
-            Member, MemberEdit, PAGE_BYTES, PAGE_ENVELOPES, Placed, Profile, Realm, Receipt,
-            ResumeEdit, Step, Stored, TaskChange, TaskRecord, Whose,
+            Member, MemberEdit, NoStep, PAGE_BYTES, PAGE_ENVELOPES, Placed, Profile, Realm,
+            Receipt, ResumeEdit, Step, Stored, TaskChange, TaskRecord, Whose,
         },
     },
     identity::{Name, Principal},
@@ -27,6 +27,9 @@ use partywall_core::{
 };
 
 use crate::MemoryStore;
+
+/// Records are not measured here, so a page has few.
+const RECORDS_PER_PAGE: usize = 2;
 
 #[derive(Default)]
 pub(crate) struct Tables {
@@ -39,6 +42,19 @@ pub(crate) struct Tables {
 impl HubStore for MemoryStore {
     async fn owned_by(&self, realm: &Realm, subject: &Name, except: Range<&str>) -> Stored<usize> {
         Ok(lock(&self.hub).identities.owned_by(realm, subject, except))
+    }
+
+    async fn live_channels_of(&self, realm: &Realm, subject: &Name) -> Stored<usize> {
+        Ok(lock(&self.hub).channels.live_of(realm, subject))
+    }
+
+    async fn checkpoint_bytes_of(
+        &self,
+        realm: &Realm,
+        subject: &Name,
+        except: &TaskId,
+    ) -> Stored<usize> {
+        Ok(lock(&self.hub).tasks.checkpoint_bytes_of(realm, subject, except))
     }
 
     async fn register(
@@ -68,6 +84,11 @@ impl HubStore for MemoryStore {
         Ok(ids.iter().filter_map(|&id| Some(identities.get(realm, id)?.member.clone())).collect())
     }
 
+    async fn rules(&self, realm: &Realm, ids: &[AgentId]) -> Stored<Vec<(AgentId, Arc<Rule>)>> {
+        let identities = &lock(&self.hub).identities;
+        Ok(page_of(ids, |&id| Some((id, identities.get(realm, id)?.member.rule.clone()))))
+    }
+
     async fn bindings(
         &self,
         realm: &Realm,
@@ -93,7 +114,7 @@ impl HubStore for MemoryStore {
     }
 
     async fn profiles(&self, realm: &Realm, after: After, limit: usize) -> Stored<Vec<Profile>> {
-        Ok(lock(&self.hub).identities.page(realm, after, limit))
+        Ok(lock(&self.hub).identities.page(realm, after, limit.min(RECORDS_PER_PAGE)))
     }
 
     async fn edit_resume(
@@ -118,13 +139,13 @@ impl HubStore for MemoryStore {
         Ok(())
     }
 
-    async fn change_channel(&self, realm: &Realm, change: Change) -> Decided<Step> {
+    async fn change_channel(&self, realm: &Realm, change: Change) -> Stored<Result<Step, NoStep>> {
         Ok(lock(&self.hub).change_channel(realm, &change))
     }
 
     async fn channels(&self, realm: &Realm, ids: &[ChannelId]) -> Stored<Vec<ChannelRecord>> {
         let channels = &lock(&self.hub).channels;
-        Ok(ids.iter().filter_map(|&id| Some(channels.get(realm, id)?.record.clone())).collect())
+        Ok(page_of(ids, |&id| Some(channels.get(realm, id)?.record.clone())))
     }
 
     async fn channel_ids(
@@ -190,7 +211,7 @@ impl HubStore for MemoryStore {
 
     async fn tasks(&self, realm: &Realm, ids: &[TaskId]) -> Stored<Vec<TaskRecord>> {
         let tasks = &lock(&self.hub).tasks;
-        Ok(ids.iter().filter_map(|id| Some(tasks.get(realm, id)?.record.clone())).collect())
+        Ok(page_of(ids, |id| Some(tasks.get(realm, id)?.record.clone())))
     }
 
     async fn task_ids(
@@ -247,6 +268,26 @@ impl HubUpkeep for MemoryStore {
         Ok(lock(&self.hub).tasks.due.until(now).take(limit).cloned().collect())
     }
 
+    async fn deserted_channels(&self, limit: usize) -> Stored<Vec<(Name, ChannelId)>> {
+        Ok(lock(&self.hub).deserted_channels().take(limit).collect())
+    }
+
+    async fn unowned_tasks(
+        &self,
+        after: Option<(Name, TaskId)>,
+        limit: usize,
+    ) -> Stored<Vec<(Name, TaskId)>> {
+        let tables = lock(&self.hub);
+        let later =
+            BTreeSet::from_iter(tables.unowned_tasks().filter(|key| after.as_ref() < Some(key)));
+        Ok(later.into_iter().take(limit).cloned().collect())
+    }
+
+    async fn forget_task(&self, tenant: &Name, id: &TaskId) -> Stored<()> {
+        lock(&self.hub).tasks.remove(tenant, id);
+        Ok(())
+    }
+
     async fn purge(&self, before: Timestamp) -> Stored<bool> {
         let mut tables = lock(&self.hub);
         tables.purge_channels(before);
@@ -263,6 +304,10 @@ impl HubUpkeep for MemoryStore {
             posts: tables.erase_posts(person),
         })
     }
+}
+
+fn page_of<Id: Ord, T>(ids: &[Id], get: impl Fn(&Id) -> Option<T>) -> Vec<T> {
+    BTreeSet::from_iter(ids).into_iter().filter_map(get).take(RECORDS_PER_PAGE).collect()
 }
 
 fn page<'a>(envelopes: impl Iterator<Item = &'a Placed>) -> Vec<Placed> {

@@ -6,7 +6,7 @@ use partywall_core::{
     ambient::Timestamp,
     hub::{
         AgentId, ChannelId, EndpointId, HubError, Object, TaskId, TaskQuery,
-        store::{Realm, TaskChange, TaskFacts, TaskRecord},
+        store::{LEAST_CHECKPOINT_BYTES, Realm, TaskChange, TaskFacts, TaskRecord},
     },
     identity::{Name, Principal},
 };
@@ -24,6 +24,8 @@ pub(super) struct Tasks {
 pub(super) struct Kept {
     pub(super) record: TaskRecord,
     pub(super) checkpoint: Option<Object>,
+    /// What it took as JSON when its checkpoint was last written.
+    bytes: usize,
 }
 
 /// What a task can be found by.
@@ -45,13 +47,26 @@ impl Tasks {
 
     pub(super) fn write(&mut self, realm: &Realm, record: TaskRecord) -> &mut Kept {
         let (tenant, id) = (realm.tenant(), record.id().clone());
-        let checkpoint = self.remove(tenant, &id).and_then(|kept| kept.checkpoint);
+        let (checkpoint, bytes) =
+            self.remove(tenant, &id).map_or((None, 0), |it| (it.checkpoint, it.bytes));
         self.due.shift(tenant, &id, None, record.due_at());
         self.ended.shift(tenant, &id, None, record.ended_at());
         for holder in holders(&record) {
             self.by_holder.entry(holder).or_default().insert(id.clone());
         }
-        self.by_id.entry((tenant.clone(), id)).or_insert(Kept { record, checkpoint })
+        self.by_id.entry((tenant.clone(), id)).or_insert(Kept { record, checkpoint, bytes })
+    }
+
+    pub(super) fn checkpoint_bytes_of(
+        &self,
+        realm: &Realm,
+        subject: &Name,
+        except: &TaskId,
+    ) -> usize {
+        let hers = self.by_id.iter().filter(|((tenant, id), kept)| {
+            tenant == realm.tenant() && id != except && kept.record.author() == subject
+        });
+        hers.map(|(_, kept)| kept.bytes).sum()
     }
 
     pub(super) fn abandon(&mut self, realm: &Realm, channel: ChannelId, now: Timestamp) {
@@ -82,7 +97,7 @@ impl Tasks {
         ids.filter_map(|id| Some(&self.get(realm, id)?.record))
     }
 
-    fn remove(&mut self, tenant: &Name, id: &TaskId) -> Option<Kept> {
+    pub(super) fn remove(&mut self, tenant: &Name, id: &TaskId) -> Option<Kept> {
         let kept = self.by_id.remove(&(tenant.clone(), id.clone()))?;
         self.due.shift(tenant, id, kept.record.due_at(), None);
         self.ended.shift(tenant, id, kept.record.ended_at(), None);
@@ -113,9 +128,23 @@ impl Tables {
         let channel = channel.map(|found| found.record.clone());
         if let Some(record) = change.decide(TaskFacts { record, channel, owner, live_tasks })? {
             let kept = self.tasks.write(realm, record);
-            kept.checkpoint = change.checkpoint().cloned().or(kept.checkpoint.take());
+            if let Some(state) = change.checkpoint() {
+                let json = serde_json::to_vec(&(&kept.record, state)).unwrap_or_default();
+                (kept.checkpoint, kept.bytes) =
+                    (Some(state.clone()), json.len().max(LEAST_CHECKPOINT_BYTES));
+            }
         }
         Ok(())
+    }
+
+    pub(super) fn unowned_tasks(&self) -> impl Iterator<Item = &(Name, TaskId)> {
+        let unowned = self.tasks.by_id.iter().filter(|(_, Kept { record, .. })| {
+            record.ended_at().is_none()
+                && record
+                    .task()
+                    .is_none_or(|it| it.channel_id.is_none() && !self.identities.has(it.owner_id))
+        });
+        unowned.map(|(key, _)| key)
     }
 
     pub(super) fn task_ids(

@@ -1,12 +1,14 @@
 //! The ports for sessions and tasks.
 
 mod by_owner;
+mod deliveries;
 mod tables;
 
-use std::{ops::Range, sync::MutexGuard, time::Duration};
+use std::{collections::BTreeMap, ops::Range, sync::MutexGuard, time::Duration};
 
 use by_owner::{Lists, page};
 use partywall_core::{
+    Weigh,
     access::Permit,
     ambient::Timestamp,
     async_trait,
@@ -14,8 +16,8 @@ use partywall_core::{
     identity::{Principal, Scope},
     lock::lock,
     store::{
-        Erased, Fingerprint, SessionPage, SessionQuery, SessionStore, StoreError, TaskPage,
-        TaskQuery, Upkeep, Write,
+        Cursor, Erased, Fingerprint, HISTORY_PAGE_BYTES, Order, SessionPage, SessionQuery,
+        SessionStore, StoreError, TASK_PAGE_BYTES, TaskPage, TaskQuery, Upkeep, Write,
     },
     task::{Event, Position, Stage, Task, TaskId, TaskKey, TaskView},
 };
@@ -77,14 +79,29 @@ impl SessionStore for MemoryStore {
         let task = |key: &TaskKey| tables.tasks.get(key).map(|row| &row.task);
         let matches = |key: &TaskKey| task(key).is_some_and(|task| selects(query, task));
 
-        let total: usize = match (&query.context_id, query.stage, query.since) {
+        let count = || match (&query.context_id, query.stage, query.since) {
             (None, None, None) => lists().map(|list| list.len()).sum(),
             _ => lists().flat_map(|list| list.values()).filter(|key| matches(key)).count(),
         };
         let (keys, more) = page(lists(), query.after, query.limit, matches);
         let since = if query.with_logs { Position::START } else { Position::END };
-        let views = keys.iter().filter_map(task).map(|task| tables.view(task, since));
-        Ok(TaskPage::new(views.collect(), total as u64, more))
+        let (mut views, mut weight) = (Vec::new(), 0);
+        while let Some(task) =
+            keys.get(views.len()).and_then(task).filter(|_| weight < TASK_PAGE_BYTES)
+        {
+            let view = tables.view(task, since);
+            weight += view.weight();
+            views.push(view);
+        }
+        let next = views
+            .last()
+            .filter(|_| more || views.len() < keys.len())
+            .map(|last| Cursor::from(&last.task));
+        Ok(TaskPage::new(
+            views,
+            query.with_total.then(count).map(|total: usize| total as u64),
+            next,
+        ))
     }
 
     async fn open_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
@@ -129,12 +146,21 @@ impl SessionStore for MemoryStore {
         scope: &Scope,
         session: SessionKey,
         turns: Range<u64>,
+        order: Order,
     ) -> Result<Vec<(u64, Event)>, StoreError> {
         let (tables, _) = self.session_tables();
         let reached = tables.session_for(scope.principal(), session).is_some();
         let logs = tables.logs.get(&session).filter(|_| reached && !turns.is_empty());
-        let logs = logs.map(|logs| logs.range(turns)).into_iter().flatten();
-        let events = logs.flat_map(|(turn, log)| {
+        let mut logs = logs.map(|logs| logs.range(turns)).into_iter().flatten();
+        let (mut page, mut weight) = (BTreeMap::new(), 0);
+        while weight < HISTORY_PAGE_BYTES
+            && let Some((turn, log)) =
+                if order == Order::OldestFirst { logs.next() } else { logs.next_back() }
+        {
+            weight += log.segments.iter().map(|(_, events)| events.weight()).sum::<usize>();
+            page.insert(turn, log);
+        }
+        let events = page.into_iter().flat_map(|(turn, log)| {
             log.segments.iter().flat_map(|(_, events)| events).map(|event| (*turn, event.clone()))
         });
         Ok(events.collect())
@@ -182,12 +208,36 @@ impl Upkeep for MemoryStore {
         Ok(tasks.iter().map(renew).collect())
     }
 
-    async fn lapsed(&self, limit: usize) -> Result<Vec<TaskView>, StoreError> {
+    async fn lapsed(&self, limit: usize) -> Result<Vec<Task>, StoreError> {
         let (tables, now) = self.session_tables();
         let rows = tables.leased.iter().filter_map(|key| tables.tasks.get(key));
         let lapsed =
             rows.filter(|row| matches!(row.deadline, Deadline::Lease(until) if until <= now));
-        Ok(lapsed.take(limit).map(|row| tables.view(&row.task, Position::START)).collect())
+        Ok(lapsed.take(limit).map(|row| row.task.clone()).collect())
+    }
+
+    async fn revisions(&self, tasks: &[TaskKey]) -> Result<Vec<Option<u64>>, StoreError> {
+        let (tables, _) = self.session_tables();
+        Ok(tasks.iter().map(|key| Some(tables.tasks.get(key)?.task.revision)).collect())
+    }
+
+    async fn activity(&self, of: &[(Principal, String)]) -> Result<Vec<u64>, StoreError> {
+        let (tables, _) = self.session_tables();
+        let sum = |(person, agent): &(Principal, String)| {
+            let tasks = tables.task_indexes.reached_by(person).filter_map(|it| it.lists.of(agent));
+            let tasks = tasks
+                .flat_map(|list| list.values().rev().take(8))
+                .filter_map(|key| tables.tasks.get(key));
+            let tasks = tasks.map(|row| {
+                row.task.status.at.as_micros().cast_unsigned().wrapping_add(row.task.revision)
+            });
+            let sessions = tables.session_lists.reached_by(person).filter_map(|it| it.of(agent));
+            let sessions = sessions.flat_map(|list| list.keys().rev().take(8));
+            tasks
+                .chain(sessions.map(|place| place.at.as_micros().cast_unsigned()))
+                .fold(0, u64::wrapping_add)
+        };
+        Ok(of.iter().map(sum).collect())
     }
 
     async fn sweep_tasks(&self) -> Result<(), StoreError> {

@@ -11,7 +11,10 @@ use partywall_core::{
 };
 use serde_json::Value;
 
-use super::by_owner::{ByOwner, Lists};
+use super::{
+    by_owner::{ByOwner, Lists},
+    deliveries,
+};
 
 /// Rows are boxed, so that a table's empty places are small and growing it moves little.
 #[derive(Default)]
@@ -24,6 +27,7 @@ pub(crate) struct Tables {
     pub(super) fingerprints: HashMap<Fingerprint, TaskKey>,
     pub(super) leased: BTreeSet<TaskKey>,
     expiries: BTreeSet<(Timestamp, TaskKey)>,
+    pub(super) deliveries: deliveries::Queue,
     /// Each session's segments by turn. A refusal's are under a key that names no session.
     pub(super) logs: HashMap<SessionKey, BTreeMap<u64, TurnLog>>,
 }
@@ -86,6 +90,7 @@ impl Tables {
         };
         let fingerprint = earlier.map_or(write.fingerprint, |row| row.fingerprint);
         self.index_task(TaskRow { task: task.clone(), deadline, fingerprint });
+        self.deliveries.add(write, now);
         if !write.events.is_empty() {
             let turns = self.logs.entry(task.key.session).or_default();
             let log =
@@ -154,6 +159,7 @@ impl Tables {
 
     pub(super) fn delete_task(&mut self, key: TaskKey) {
         let Some(TaskRow { task, .. }) = self.unindex_task(key) else { return };
+        self.deliveries.remove(key);
         if self.task_indexes.of(&task.owner).ids.is_empty() {
             self.task_indexes.remove(&task.owner);
         }

@@ -1,9 +1,8 @@
 //! JSON-RPC envelopes. What is inside one is parsed only once its method is known.
 
-use std::collections::BTreeMap;
-
+use partywall_core::{json, offload};
 use serde::{
-    Deserialize, Serialize,
+    Deserialize, Deserializer, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::value::RawValue;
@@ -42,32 +41,53 @@ impl Message {
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let not_json = || error(ErrorCode::ParseError, "The message is not JSON in UTF-8.");
         let text = str::from_utf8(bytes).map_err(|_| not_json())?;
-        let message = match serde_json::from_str(text) {
-            Ok(fields) => Self::from_fields(&fields),
-            Err(_) => serde_json::from_str(text).map(|IgnoredAny| None).map_err(|_| not_json())?,
-        };
+        let message = offload(text.len(), || match serde_json::from_str(text) {
+            // serde would also read a list, as the fields in order.
+            Ok(envelope) if text.trim_start().starts_with('{') => {
+                Ok(Self::from_envelope(&envelope))
+            }
+            _ => serde_json::from_str(text).map(|IgnoredAny| None).map_err(|_| not_json()),
+        })?;
         message.ok_or_else(|| {
             error(ErrorCode::InvalidRequest, "The message is not one JSON-RPC 2.0 message.")
         })
     }
 
-    fn from_fields(fields: &BTreeMap<String, &RawValue>) -> Option<Self> {
-        let field = |name: &str| fields.get(name).copied();
-        let text = |name| serde_json::from_str::<String>(field(name)?.get()).ok();
-        let payload = |name| Payload(field(name).map(ToOwned::to_owned));
-        let id = field("id").map(|id| Id(id.to_owned()));
-        if field("method").is_none() {
-            let outcome = match field("error").filter(|error| error.get() != "null") {
-                Some(_) => {
-                    Err(payload("error").parse().unwrap_or_else(|_| Error::internal_error()))
-                }
-                None => field("result").map(|_| Ok(payload("result")))?,
+    fn from_envelope(envelope: &Envelope) -> Option<Self> {
+        let text = |field: Option<&RawValue>| serde_json::from_str::<String>(field?.get()).ok();
+        let payload = |field: Option<&RawValue>| Payload(field.map(ToOwned::to_owned));
+        let id = envelope.id.map(|id| Id(id.to_owned()));
+        if envelope.method.is_none() {
+            let outcome = match envelope.error {
+                None => Ok(payload(Some(envelope.result?))),
+                error => Err(payload(error).parse().unwrap_or_else(|_| Error::internal_error())),
             };
             return Some(Self::Response { id: id.unwrap_or_else(Id::null), outcome });
         }
-        let call = Call { id, method: text("method")?, params: payload("params") };
-        (text("jsonrpc")? == "2.0" && call.id.iter().all(Id::is_valid)).then_some(Self::Call(call))
+        let call = Call { id, method: text(envelope.method)?, params: payload(envelope.params) };
+        let is_valid = text(envelope.jsonrpc)? == "2.0" && call.id.iter().all(Id::is_valid);
+        is_valid.then_some(Self::Call(call))
     }
+}
+
+/// Other fields are passed over, and take no memory.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    jsonrpc: Option<&'a RawValue>,
+    params: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+    #[serde(deserialize_with = "even_null")]
+    id: Option<&'a RawValue>,
+    #[serde(deserialize_with = "even_null")]
+    method: Option<&'a RawValue>,
+    #[serde(deserialize_with = "even_null")]
+    result: Option<&'a RawValue>,
+}
+
+fn even_null<'a, D: Deserializer<'a>>(from: D) -> Result<Option<&'a RawValue>, D::Error> {
+    Deserialize::deserialize(from).map(Some)
 }
 
 impl Id {
@@ -104,14 +124,21 @@ impl Payload {
         if !text.starts_with('{') {
             return Err(invalid("expected an object"));
         }
-        if nesting(text) > MAX_NESTING {
-            return Err(invalid(&format!("nested more than {MAX_NESTING} deep")));
-        }
-        partywall_core::json::screen(text.as_bytes())
-            .map_err(|unfit| invalid(&unfit.to_string()))?;
-        let parsed =
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text));
-        parsed.map_err(|fault| invalid(&describe(&fault)))
+        offload(text.len(), || {
+            if nesting(text) > MAX_NESTING {
+                return Err(invalid(&format!("nested more than {MAX_NESTING} deep")));
+            }
+            json::screen(text.as_bytes()).map_err(|unfit| invalid(&unfit.to_string()))?;
+            let parsed =
+                serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text));
+            parsed.map_err(|fault| invalid(&describe(&fault)))
+        })
+    }
+
+    /// About what it takes in memory once parsed. If it is too large for that, its length.
+    pub fn weight(&self) -> usize {
+        let text = self.0.as_deref().map_or("", RawValue::get);
+        offload(text.len(), || json::weight(text.as_bytes())).unwrap_or(text.len())
     }
 }
 

@@ -3,16 +3,16 @@
 use std::{
     collections::HashMap,
     io,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
-use partywall_core::lock::lock;
+use partywall_core::{lock::lock, quota::Held};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::{
     io::AsyncWrite,
-    sync::{mpsc, oneshot},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
     time::timeout,
 };
 
@@ -21,6 +21,8 @@ use crate::{
 };
 
 const QUEUED_MESSAGES: usize = 16;
+/// A larger message goes alone.
+const QUEUED_BYTES: u32 = 64 << 10;
 
 /// How long one message may take to write before its reader counts as stuck.
 const STUCK: Duration = Duration::from_secs(60);
@@ -28,10 +30,15 @@ const STUCK: Duration = Duration::from_secs(60);
 /// The other end. Sending waits while the [`Outbox`] is full. Clones share it.
 #[derive(Clone)]
 pub struct Peer {
-    outbox: mpsc::Sender<String>,
+    outbox: mpsc::Sender<(String, Place)>,
+    room: Arc<Semaphore>,
+    reader: Arc<OnceLock<Held>>,
     max_bytes: usize,
     asked: Arc<Mutex<Asked>>,
 }
+
+/// What a message takes until it is written.
+type Place = (OwnedSemaphorePermit, Option<Held>);
 
 #[derive(Default)]
 struct Asked {
@@ -40,7 +47,10 @@ struct Asked {
 }
 
 /// What waits to be written to a [`Peer`]. Dropping it tells every sender that the peer is gone.
-pub struct Outbox(mpsc::Receiver<String>);
+pub struct Outbox {
+    queue: mpsc::Receiver<(String, Place)>,
+    writing: Option<Place>,
+}
 
 /// A request that was sent. Once this is dropped, its answer is a stray.
 pub struct Pending {
@@ -78,7 +88,14 @@ impl Peer {
     /// A peer that takes messages of up to `max_bytes`.
     pub fn new(max_bytes: usize) -> (Self, Outbox) {
         let (outbox, queue) = mpsc::channel(QUEUED_MESSAGES);
-        (Self { outbox, max_bytes, asked: Arc::default() }, Outbox(queue))
+        let room = Arc::new(Semaphore::new(QUEUED_BYTES as usize));
+        let peer = Self { outbox, room, reader: Arc::default(), max_bytes, asked: Arc::default() };
+        (peer, Outbox { queue, writing: None })
+    }
+
+    /// From now on, what waits to be read counts against this memory. Only the first call counts.
+    pub fn count_against(&self, reader: impl FnOnce() -> Held) {
+        self.reader.get_or_init(reader);
     }
 
     /// Takes in one message from the peer. A response goes to whoever waits for it.
@@ -141,7 +158,11 @@ impl Peer {
         if text.len() > self.max_bytes {
             return Err(Unsent::TooLarge);
         }
-        self.outbox.send(text).await.map_err(|_| Unsent::Gone)
+        let mut held = self.reader.get().map(Held::another);
+        held.iter_mut().for_each(|held| held.record(text.len()));
+        let bytes = u32::try_from(text.len()).unwrap_or(u32::MAX).min(QUEUED_BYTES);
+        let room = self.room.clone().acquire_many_owned(bytes).await.map_err(|_| Unsent::Gone)?;
+        self.outbox.send((text, (room, held))).await.map_err(|_| Unsent::Gone)
     }
 }
 
@@ -179,7 +200,10 @@ impl Drop for Pending {
 impl Outbox {
     /// The next message, or `None` once every [`Peer`] is dropped and all is taken. Cancel-safe.
     pub async fn next(&mut self) -> Option<String> {
-        self.0.recv().await
+        self.writing = None;
+        let (message, place) = self.queue.recv().await?;
+        self.writing = Some(place);
+        Some(message)
     }
 
     /// Writes each message on a line of its own, until there are no more.
@@ -232,17 +256,19 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_reader_that_stays_stuck_is_dropped_with_a_bounded_queue() {
-        let (peer, outbox) = Peer::new(100);
-        let (writer, _never_read) = tokio::io::duplex(1);
-        let flood = async {
-            let mut sent = 0;
-            while peer.notify("a", ()).await.is_ok() {
-                sent += 1;
-            }
-            sent
-        };
-        let (written, sent) = tokio::join!(outbox.write_lines(writer), flood);
-        assert_eq!(written.unwrap_err().kind(), io::ErrorKind::TimedOut);
-        assert_eq!(sent, QUEUED_MESSAGES + 1);
+        for (bytes, queued) in [(0, QUEUED_MESSAGES + 1), (30 << 10, 2), (900 << 10, 1)] {
+            let (peer, outbox) = Peer::new(1 << 20);
+            let (writer, _never_read) = tokio::io::duplex(1);
+            let flood = async {
+                let mut sent = 0;
+                while peer.notify("a", "x".repeat(bytes)).await.is_ok() {
+                    sent += 1;
+                }
+                sent
+            };
+            let (written, sent) = tokio::join!(outbox.write_lines(writer), flood);
+            assert_eq!(written.unwrap_err().kind(), io::ErrorKind::TimedOut);
+            assert_eq!(sent, queued);
+        }
     }
 }

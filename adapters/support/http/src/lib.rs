@@ -10,19 +10,19 @@
 //! # Ok::<(), url::ParseError>(())
 //! ```
 
+mod answers;
 mod body;
 mod denial;
 mod entrance;
-mod events;
 mod sockets;
 
 #[doc(hidden)]
-pub use body::read_body;
+pub use answers::{document, event_stream};
+#[doc(hidden)]
+pub use body::{Received, read_body};
 pub use denial::Denial;
 pub use entrance::Entrance;
 #[doc(hidden)]
 pub use entrance::origin_of;
-#[doc(hidden)]
-pub use events::event_stream;
 #[doc(hidden)]
 pub use sockets::{LimitedSocket, SocketHandle, SocketLimiter};

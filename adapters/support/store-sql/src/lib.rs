@@ -22,10 +22,8 @@ mod database;
 mod hub;
 mod sessions;
 
-use std::sync::Arc;
-
-use database::{Batcher, Connector, Database, Query};
-pub use database::{Dialect, Driver, NewerSchema};
+use database::{Batcher, Database, Readiness};
+pub use database::{Connection, Connections, Connector, Dialect, Driver, NewerSchema};
 use partywall_core::{
     async_trait,
     store::{Store, StoreError, Wakeups},
@@ -39,21 +37,18 @@ pub struct SqlStore {
     database: Database,
     task_writes: Batcher<sessions::TaskWrite>,
     channel_writes: Batcher<hub::ChannelWrite>,
+    readiness: Readiness,
     wakeups: Wakeups,
 }
 
 impl SqlStore {
-    /// For the engine crates, which supply sqlx pools.
+    /// For the engine crates.
     #[doc(hidden)]
-    pub fn new(
-        readers: impl Connector,
-        writers: impl Connector,
-        dialect: &'static Dialect,
-        wakeups: Wakeups,
-    ) -> Self {
-        let database = Database::new(Arc::new(readers), Arc::new(writers), dialect);
-        let channel_writes = Batcher::start(database.clone());
-        Self { task_writes: Batcher::start(database.clone()), channel_writes, database, wakeups }
+    pub fn new(connections: Connections, dialect: &'static Dialect, wakeups: Wakeups) -> Self {
+        let database = Database::new(connections, dialect);
+        let (task_writes, channel_writes) =
+            (Batcher::start(database.clone()), Batcher::start(database.clone()));
+        Self { database, task_writes, channel_writes, readiness: Readiness::default(), wakeups }
     }
 
     /// Waits until the database has been reached and migrated, however long that takes.
@@ -65,7 +60,7 @@ impl SqlStore {
 #[async_trait]
 impl Store for SqlStore {
     async fn ping(&self) -> Result<(), StoreError> {
-        self.database.read(Query::new("SELECT version FROM schema_versions")).await.map(drop)
+        self.readiness.check(&self.database).await
     }
 
     fn wakeups(&self) -> &Wakeups {

@@ -23,7 +23,7 @@ use std::{
 
 pub(crate) use auth::{Auth, Policy};
 use partywall_child::Host;
-use partywall_core::sessions::Settings;
+use partywall_core::{quota::Memory, sessions::Settings};
 pub(crate) use server::{DEFAULT_LISTEN, LogFormat, Server, TraceScope, is_plain_http};
 use sessions::Limits;
 pub(crate) use sessions::retention;
@@ -50,6 +50,8 @@ pub(crate) struct Config {
     pub(crate) auth: Auth,
     pub(crate) sessions: Settings,
     pub(crate) limits: Limits,
+    /// One count for sessions and the hub together.
+    pub(crate) memory: Memory,
     pub(crate) a2a: a2a::Settings,
     pub(crate) acp: acp::Settings,
     pub(crate) hub: hub::Settings,
@@ -91,8 +93,20 @@ impl Config {
                 if for_editor { host.default_work_root(files::editor_work_root()?) } else { host };
             let host = if for_editor && !acp.require_auth { host.for_local_user() } else { host };
             let agents = agents::read(&root.at("agents"), &host, a2a.forwards_origin())?;
-            let config =
-                Self { file, server, store, auth, sessions, limits, a2a, acp, hub, agents, host };
+            let config = Self {
+                file,
+                server,
+                store,
+                auth,
+                sessions,
+                memory: limits.memory(),
+                limits,
+                a2a,
+                acp,
+                hub,
+                agents,
+                host,
+            };
             config.check_together(&root)?;
             Ok(config)
         })

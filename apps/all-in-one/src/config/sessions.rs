@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use partywall_core::{quota::Rate, sessions::Settings};
+use partywall_core::{
+    quota::{Memory, Rate},
+    sessions::Settings,
+};
 use serde::Deserialize;
 
 use crate::setting::{self, Node};
@@ -23,6 +26,9 @@ pub(crate) struct Limits {
     tasks_per_subject: Option<NonZeroUsize>,
     connections_per_subject: Option<NonZeroUsize>,
     pub(crate) identities_per_subject: Option<NonZeroUsize>,
+    pub(crate) channels_per_subject: Option<NonZeroUsize>,
+    pub(crate) checkpoint_bytes_per_subject: Option<NonZeroUsize>,
+    bytes_per_subject: Option<NonZeroUsize>,
     requests_per_minute: Option<u32>,
     anonymous_connections: Option<NonZeroUsize>,
 }
@@ -30,6 +36,10 @@ pub(crate) struct Limits {
 impl Limits {
     pub(crate) fn connections(&self) -> usize {
         self.connections_per_subject.map_or(256, NonZeroUsize::get)
+    }
+
+    pub(super) fn memory(&self) -> Memory {
+        self.bytes_per_subject.map(|bytes| Memory::per_subject(bytes.get())).unwrap_or_default()
     }
 
     pub(crate) fn rate(&self) -> Option<Rate> {

@@ -12,6 +12,7 @@ use super::{
     set_by_hub,
     time::Time,
 };
+use crate::Weigh;
 
 /// The event types that mean something to the hub.
 pub mod event {
@@ -148,6 +149,17 @@ fn public_routing(routing: &Object) -> Object {
     let finishes = routing.get("kind").is_some_and(|kind| kind == "finish");
     let public = ["kind", "tool", "target"].into_iter().chain(finishes.then_some("reason"));
     public.filter_map(|key| Some((key.to_owned(), routing.get(key)?.clone()))).collect()
+}
+
+impl Weigh for Envelope {
+    fn weight(&self) -> usize {
+        let labels = [&self.causation_id, &self.trace_id, &self.idempotency_key];
+        let audience = self.audience.as_deref().map_or(0, size_of_val);
+        self.event_data.weight()
+            + self.event_type.weight()
+            + audience
+            + labels.map(Weigh::weight).iter().sum::<usize>()
+    }
 }
 
 impl fmt::Debug for Envelope {

@@ -4,6 +4,7 @@
 pub(super) mod channel;
 pub(super) mod envelope;
 pub(super) mod ids;
+pub(super) mod patterns;
 pub(super) mod profile;
 pub(super) mod rule;
 pub(super) mod size;

@@ -184,12 +184,14 @@ pub struct AgentQuery {
 }
 
 impl AgentQuery {
-    pub(in crate::hub) fn matches(&self, passport: &Passport, resume: &Resume) -> bool {
-        let capable =
-            |of| resume.claimed_capabilities.contains(of) || resume.observed.contains_key(of);
-        let mentions = |text: &str| resume.summary.to_lowercase().contains(&text.to_lowercase());
-        self.kind.is_none_or(|kind| kind == passport.kind.unwrap_or_default())
-            && self.capability.as_ref().is_none_or(capable)
-            && self.query.as_deref().is_none_or(mentions)
+    pub(in crate::hub) fn matcher(&self) -> impl Fn(&Passport, &Resume) -> bool {
+        let words = self.query.as_deref().map(str::to_lowercase);
+        move |passport, resume| {
+            let capable =
+                |of| resume.claimed_capabilities.contains(of) || resume.observed.contains_key(of);
+            self.kind.is_none_or(|kind| kind == passport.kind.unwrap_or_default())
+                && self.capability.as_ref().is_none_or(capable)
+                && words.as_ref().is_none_or(|words| resume.summary.to_lowercase().contains(words))
+        }
     }
 }

@@ -1,11 +1,9 @@
 //! Whom an identity talks to, and its limits. Zero turns a limit off.
 #![expect(missing_docs, reason = "the fields are the protocol's, which docs/hub.md describes")]
 
-use glob::Pattern;
 use serde::{Deserialize, Serialize};
 
-use super::time::Ttl;
-use crate::hub::HubError;
+use super::{patterns::Patterns, time::Ttl};
 
 /// An identity's rule. An unknown field is refused, since a misspelt limit would limit nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +18,31 @@ pub struct Rule {
 impl Default for Rule {
     fn default() -> Self {
         Self { version: 1, access: Access::default(), limits: Limits::default() }
+    }
+}
+
+impl Rule {
+    /// Whether its patterns cost so little that they may be matched while a channel is locked.
+    pub(in crate::hub) fn is_plain(&self) -> bool {
+        let Access { inbound_from, outbound_to, channel_types } = &self.access;
+        let all = [inbound_from, outbound_to, &channel_types.initiate, &channel_types.accept];
+        all.into_iter().all(Patterns::is_plain)
+    }
+
+    /// If its patterns are costly, the rule without them, which a store may give in its place
+    /// everywhere but from [`rules`](crate::hub::store::HubStore::rules). It admits nobody.
+    #[doc(hidden)]
+    pub fn abridged(&self) -> Option<Self> {
+        let none = Patterns::withheld;
+        (!self.is_plain()).then(|| Self {
+            version: self.version,
+            access: Access {
+                inbound_from: none(),
+                outbound_to: none(),
+                channel_types: ChannelTypes { initiate: none(), accept: none() },
+            },
+            limits: self.limits.clone(),
+        })
     }
 }
 
@@ -95,62 +118,11 @@ impl Default for Inbox {
     }
 }
 
-/// Case-sensitive globs over a whole name: `*`, `?`, `[ab]` and `[!ab]`. The default is `*`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Vec<String>")]
-pub struct Patterns(Vec<String>);
-
-impl Patterns {
-    /// Whether any of the globs matches.
-    pub fn matches(&self, name: &str) -> bool {
-        let fits = |glob: &String| glob == "*" || compile(glob).is_some_and(|it| it.matches(name));
-        self.0.iter().any(fits)
-    }
-}
-
-impl Default for Patterns {
-    fn default() -> Self {
-        Self(vec!["*".into()])
-    }
-}
-
-impl TryFrom<Vec<String>> for Patterns {
-    type Error = HubError;
-
-    fn try_from(globs: Vec<String>) -> Result<Self, HubError> {
-        let valid = globs.iter().all(|glob| glob == "*" || compile(glob).is_some());
-        let hint = "invalid pattern, expected a glob of up to 1024 bytes with every [ closed";
-        valid.then_some(Self(globs)).ok_or_else(|| HubError::protocol(hint))
-    }
-}
-
-fn compile(glob: &str) -> Option<Pattern> {
-    // Names are not paths, so `**` means no more than `*`.
-    let mut chars: Vec<char> = (glob.len() <= 1024).then(|| glob.chars().collect())?;
-    chars.dedup_by(|next, last| (*last, *next) == ('*', '*'));
-    Pattern::new(&String::from_iter(chars)).ok()
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
-
-    #[test]
-    fn a_glob_covers_the_whole_name_in_its_case() {
-        for (glob, matched, unmatched) in [
-            ("b?b", "bob", "bobs"),
-            ("a**z", "a/.z", "Az"),
-            ("[ab]x", "bx", "cx"),
-            ("[!ab]x", "cx", "ax"),
-            ("{a,b}", "{a,b}", "a"),
-        ] {
-            let patterns = Patterns::try_from(vec![glob.into()]).unwrap();
-            assert!(patterns.matches(matched) && !patterns.matches(unmatched), "{glob}");
-        }
-        assert!(Patterns::try_from(vec!["[a".into()]).is_err());
-    }
 
     #[test]
     fn a_misspelt_limit_is_refused() {

@@ -31,34 +31,6 @@ pub(crate) fn measure(
     Ok(length.0)
 }
 
-/// A list that is refused as soon as it could no longer be sent.
-pub(crate) struct Reply<T> {
-    pub(crate) items: Vec<T>,
-    length: usize,
-    advice: &'static str,
-}
-
-impl<T: Serialize> Reply<T> {
-    pub(crate) fn new(advice: &'static str) -> Self {
-        Self { items: Vec::new(), length: 0, advice }
-    }
-
-    pub(crate) fn push(&mut self, item: T) -> Result<(), HubError> {
-        let length = measure("result", &item, usize::MAX)?;
-        self.push_measured(item, length)
-    }
-
-    pub(crate) fn push_measured(&mut self, item: T, length: usize) -> Result<(), HubError> {
-        self.length += length + usize::from(!self.items.is_empty());
-        if self.length > MAX_RECORD {
-            let message = format!("The result would pass 1 MiB: {}.", self.advice);
-            return Err(HubError::new(ErrorCode::TooLarge, message));
-        }
-        self.items.push(item);
-        Ok(())
-    }
-}
-
 struct Length(usize);
 
 impl Write for Length {

@@ -10,9 +10,11 @@ use super::{
     member::Member,
     opening::Proposal,
     posting,
+    screening::{Answers, Question},
     step::Step,
     task::TaskRecord,
 };
+use crate::Weigh;
 use crate::hub::{
     AgentId, ChannelId, ChannelState, EndpointId, Envelope, EnvelopeId, HubError, TaskId, event,
 };
@@ -24,6 +26,28 @@ pub struct Change {
     pub(in crate::hub) channel: ChannelId,
     pub(in crate::hub) action: Action,
     pub(in crate::hub) stamp: Stamp,
+    pub(in crate::hub) answers: Arc<Answers>,
+}
+
+/// Why a change has no step.
+#[derive(Debug)]
+pub enum NoStep {
+    /// The rules refuse it.
+    Refused(HubError),
+    /// It depends on costly patterns, which are to be matched while nobody waits.
+    Unscreened(Box<Question>),
+}
+
+impl From<HubError> for NoStep {
+    fn from(refusal: HubError) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Box<Question>> for NoStep {
+    fn from(question: Box<Question>) -> Self {
+        Self::Unscreened(question)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -87,11 +111,25 @@ impl Change {
         envelope.task_id.as_ref().filter(|_| envelope.event_type == event::CANCEL_REQUEST)
     }
 
+    /// About how many bytes of its own it would write.
+    pub fn weight(&self) -> usize {
+        match &self.action {
+            Action::Open(proposal) => proposal.weight(),
+            Action::Post(envelope, _) => envelope.weight(),
+            Action::Close(reason) => reason.weight(),
+            Action::MeetDeadline => 0,
+        }
+    }
+
     /// Applies the rules. An error means that nothing is to be written.
-    pub fn decide(&self, facts: Facts) -> Result<Step, HubError> {
+    pub fn decide(&self, facts: Facts) -> Result<Step, NoStep> {
         let step = match &self.action {
-            Action::Open(proposal) => proposal.open(self.channel, facts, self.stamp)?,
-            Action::Post(envelope, from) => posting::post(envelope, *from, facts, self.stamp)?,
+            Action::Open(proposal) => {
+                proposal.open(self.channel, facts, &self.answers, self.stamp)?
+            }
+            Action::Post(envelope, from) => {
+                posting::post(envelope, *from, facts, &self.answers, self.stamp)?
+            }
             Action::Close(reason) => {
                 let mut step = Step::resume(facts.channel, facts.members, self.stamp)?;
                 step.end(ChannelState::Closed, reason)?;

@@ -18,7 +18,7 @@ pub struct Member {
     pub name: Name,
     /// Who registered it.
     pub owner: Principal,
-    /// Its rule.
+    /// Its rule, which may be [abridged](Rule::abridged).
     pub rule: Arc<Rule>,
     /// The connection that it is bound to.
     pub endpoint: Option<EndpointId>,
@@ -49,17 +49,6 @@ impl Member {
     /// [`Tally::pending`] before they are decided.
     pub fn may_overflow(&self, posts: u64) -> bool {
         passes(self.tally.pending.saturating_add(posts), self.rule.limits.inbox.max_pending)
-    }
-
-    pub(super) fn admits(&self, sender: &Self) -> bool {
-        self.rule.access.inbound_from.matches(sender.name.as_str())
-    }
-
-    pub(super) fn may_address(&self, other: &Self) -> Result<(), HubError> {
-        if other.id == self.id || self.rule.access.outbound_to.matches(other.name.as_str()) {
-            return Ok(());
-        }
-        Err(HubError::denied(format!("The outbound_to of {} excludes {}.", self.name, other.name)))
     }
 
     /// Takes one token from its rate bucket.

@@ -6,6 +6,7 @@ mod graph;
 pub(super) mod member;
 pub(super) mod opening;
 mod posting;
+pub(super) mod screening;
 pub(super) mod step;
 pub(super) mod task;
 mod turns;

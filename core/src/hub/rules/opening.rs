@@ -6,18 +6,20 @@ use serde_json::json;
 
 use super::{
     Stamp,
-    change::Facts,
+    change::{Facts, NoStep},
     channel::{ChannelRecord, Course, Terms},
     member::{Member, passes},
+    screening::{Answers, Screening},
     step::{MAX_CHANNEL, Step},
     turns,
 };
+use crate::Weigh;
 use crate::hub::{
-    AgentId, ChannelId, ChannelType, ErrorCode, HubError, NewChannel, Object, event,
+    AgentId, ChannelId, ChannelType, Envelope, ErrorCode, HubError, NewChannel, Object, event,
     records::size::measure,
 };
 
-const MAX_PARTICIPANTS: usize = 1000;
+pub(super) const MAX_PARTICIPANTS: usize = 1000;
 
 /// Every invitation repeats the knobs and labels, and one step writes them all.
 const MAX_INVITATIONS: usize = 16 << 20;
@@ -58,13 +60,29 @@ impl Proposal {
         Ok(Self { request, participants, kind, invite_timeout })
     }
 
-    pub(super) fn open(&self, id: ChannelId, facts: Facts, stamp: Stamp) -> Result<Step, HubError> {
+    /// Every invitation repeats the knobs and labels.
+    pub(super) fn weight(&self) -> usize {
+        let NewChannel { knobs, intent, labels, .. } = &self.request;
+        let labels = labels.iter().flatten().map(|(key, value)| key.len() + value.len() + 6);
+        (size_of::<Envelope>() + knobs.weight() + intent.weight() + labels.sum::<usize>())
+            * self.participants.len()
+    }
+
+    pub(super) fn open(
+        &self,
+        id: ChannelId,
+        facts: Facts,
+        answers: &Answers,
+        stamp: Stamp,
+    ) -> Result<Step, NoStep> {
         let creator = facts.members.iter().find(|member| member.id == self.request.creator_id);
         let creator = creator.ok_or_else(HubError::not_bound)?;
         if facts.members.len() < self.participants.len() {
-            return Err(HubError::unknown("identity"));
+            return Err(HubError::unknown("identity").into());
         }
-        self.check_rules(creator, &facts)?;
+        let screening =
+            Screening::new(creator, &facts.members, Some(self.kind), |_| true, answers)?;
+        self.check_rules(creator, &facts, &screening)?;
         let terms = Arc::new(self.terms(id, creator, stamp));
         let invitees: Vec<_> =
             terms.participants.iter().copied().filter(|&p| p != creator.id).collect();
@@ -84,14 +102,19 @@ impl Proposal {
         Ok(step)
     }
 
-    fn check_rules(&self, creator: &Member, facts: &Facts) -> Result<(), HubError> {
+    fn check_rules(
+        &self,
+        creator: &Member,
+        facts: &Facts,
+        screening: &Screening,
+    ) -> Result<(), HubError> {
         let (kind, name) = (self.kind.name(), &creator.name);
-        if !creator.rule.access.channel_types.initiate.matches(kind) {
+        if !screening.takes_type(creator) {
             return Err(HubError::denied(format!("{name} may not initiate {kind} channels.")));
         }
+        screening.check_outbound(creator)?;
         for invitee in facts.members.iter().filter(|member| member.id != creator.id) {
-            creator.may_address(invitee)?;
-            if !invitee.admits(creator) || !invitee.rule.access.channel_types.accept.matches(kind) {
+            if !screening.admits_sender(invitee) || !screening.takes_type(invitee) {
                 let message =
                     format!("{} does not accept {kind} channels from {name}.", invitee.name);
                 return Err(HubError::denied(message));

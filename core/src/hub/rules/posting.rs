@@ -4,9 +4,11 @@ use serde_json::Value;
 
 use super::{
     Stamp,
-    change::Facts,
+    change::{Facts, NoStep},
     channel::{ChannelRecord, LastTurn},
     member::{Member, passes},
+    opening::MAX_PARTICIPANTS,
+    screening::{Answers, Screening},
     step::Step,
     task::TaskRecord,
     turns,
@@ -20,8 +22,9 @@ pub(super) fn post(
     envelope: &Envelope,
     from: EndpointId,
     facts: Facts,
+    answers: &Answers,
     stamp: Stamp,
-) -> Result<Step, HubError> {
+) -> Result<Step, NoStep> {
     let is_sender =
         |member: &Member| member.id == envelope.sender_id && member.endpoint == Some(from);
     let seat = facts.members.iter().position(is_sender).ok_or_else(HubError::not_bound)?;
@@ -35,12 +38,15 @@ pub(super) fn post(
         step.task = Some(admit_outsider(&step.channel, envelope, facts.task)?);
     }
     check_shape(&step.channel, envelope)?;
-    check_sender(&step.members[seat], &step.members, envelope)?;
+    let is_listed = |id| envelope.audience.as_ref().is_some_and(|listed| listed.contains(&id));
+    let screening = Screening::new(&step.members[seat], &step.members, None, is_listed, answers)?;
+    screening.check_outbound(&step.members[seat])?;
+    check_depth(&step.members[seat], envelope)?;
     if !envelope.answers_invite() {
         step.members[seat].spend_token(stamp.now.0)?;
     }
-    let sender = step.members[seat].clone();
-    let is_owed = |member: &Member| envelope.is_addressed_to(member.id) && member.admits(&sender);
+    let is_owed =
+        |member: &Member| envelope.is_addressed_to(member.id) && screening.admits_sender(member);
     if envelope.is_content() {
         step.members.iter().filter(|member| is_owed(member)).try_for_each(check_inbox)?;
         step.channel.course.silent_since = Some(stamp.now.0);
@@ -54,7 +60,7 @@ pub(super) fn post(
     }
     match ending {
         Some(reason) => step.end(ChannelState::Closed, &reason)?,
-        None => shake_hands(&mut step, &envelope.event_type, sender.id)?,
+        None => shake_hands(&mut step, &envelope.event_type, envelope.sender_id)?,
     }
     Ok(step)
 }
@@ -66,6 +72,8 @@ fn check_shape(channel: &ChannelRecord, envelope: &Envelope) -> Result<(), HubEr
         "The channel has ended."
     } else if envelope.is_content() && channel.course.state == ChannelState::Pending {
         "The channel is still pending: not every invitee has accepted."
+    } else if envelope.audience.as_ref().is_some_and(|listed| listed.len() > MAX_PARTICIPANTS) {
+        "The audience lists more identities than a channel can have."
     } else if !envelope.audience.iter().flatten().all(|&listed| channel.has(listed)) {
         "The audience goes beyond the channel's participants."
     } else {
@@ -99,11 +107,7 @@ fn admit_outsider(
     Ok(record)
 }
 
-fn check_sender(sender: &Member, members: &[Member], envelope: &Envelope) -> Result<(), HubError> {
-    if let Some(audience) = &envelope.audience {
-        let mut listed = members.iter().filter(|member| audience.contains(&member.id));
-        listed.try_for_each(|member| sender.may_address(member))?;
-    }
+fn check_depth(sender: &Member, envelope: &Envelope) -> Result<(), HubError> {
     let most = sender.rule.limits.delegation_depth;
     if passes(envelope.depth, most) {
         return Err(HubError::denied(format!("The depth passes the delegation_depth of {most}.")));

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{
     Stamp,
-    change::{Action, Change, Facts},
+    change::{Action, Change, Facts, NoStep},
     channel::ChannelRecord,
     member::{Member, Tally},
     opening::Proposal,
@@ -64,7 +64,12 @@ impl Table {
             members: self.members.clone(),
             ..Facts::default()
         };
-        let step = Change { channel: ChannelId::default(), action, stamp }.decide(facts)?;
+        let change =
+            Change { channel: ChannelId::default(), action, stamp, answers: Arc::default() };
+        let step = change.decide(facts).map_err(|why| match why {
+            NoStep::Refused(refusal) => refusal,
+            NoStep::Unscreened(question) => panic!("{question:?}"),
+        })?;
         self.log.extend(step.entries.into_iter().map(|entry| entry.logged.envelope));
         (self.channel, self.members) = (Some(step.channel), step.members);
         Ok(())

@@ -4,12 +4,15 @@ use std::{ops::Range, sync::Arc};
 
 use tokio::time::timeout;
 
-use super::{CHUNK, Connection, MAX_LIMIT, POLL, Shared, limit_or_default};
+use super::{
+    Connection, MAX_LIMIT, POLL, Shared, at_limit, limit_or_default, next_chunk, reply::Reply,
+    rest_after,
+};
 use crate::{
+    Weigh,
     hub::{
         AgentId, Channel, ChannelId, Envelope, EnvelopeId, ErrorCode, HubError, NewChannel,
         PendingTurn,
-        records::size::Reply,
         rules::{change::Action, opening::Proposal},
         store::{ChannelRecord, Digest, Realm, Whose},
     },
@@ -32,7 +35,13 @@ impl Opening {
         id: ChannelId,
         request: NewChannel,
     ) -> Result<Self, HubError> {
+        let (creator, limit) = (request.creator_id, hub.settings.max_channels);
         let proposal = Proposal::new(request, hub.settings.invite_timeout)?;
+        if let Some(creator) = hub.store.members(realm, &[creator]).await?.pop()
+            && hub.store.live_channels_of(realm, creator.owner.subject()).await? >= limit
+        {
+            return Err(at_limit(&creator.owner, "limits.channels_per_subject", limit));
+        }
         let hints = hub.store.wakeups().watch(id.into());
         drop(hub.change(realm, id, Action::Open(Arc::new(proposal))).await?);
         Ok(Self { hub: hub.clone(), realm: realm.clone(), id, hints })
@@ -136,15 +145,16 @@ impl Connection {
     ) -> Result<Vec<Arc<Envelope>>, HubError> {
         let (membership, realm) = (self.membership(id).await?, self.realm()?);
         let (mut next, end) = (positions.start, positions.end.min(membership.channel.length()));
-        let mut log = Reply::new("page through the log with since and until");
+        let mut log = Reply::new(self.memory(), "page through the log with since and until");
         while next < end {
             let page = self.store().log(&realm, id, next..=end - 1).await?;
             // Only retention can take a log away from under a reader.
             next = page.last().ok_or_else(unknown)?.place + 1;
             for logged in page {
+                let weight = logged.envelope.weight();
                 match membership.stub_for(&logged.envelope) {
                     Some(stub) => log.push(stub)?,
-                    None => log.push_measured(logged.envelope, logged.size)?,
+                    None => log.push_measured(logged.envelope, logged.size, weight)?,
                 }
             }
         }
@@ -204,11 +214,12 @@ impl Connection {
         };
         let mut ids = self.store().channel_ids(&realm, self.endpoint(), whose, limit).await?;
         ids.sort_unstable();
-        let mut listed = Reply::new("ask for a smaller limit");
-        for chunk in ids.chunks(CHUNK) {
-            let mut channels = self.store().channels(&realm, chunk).await?;
-            channels.sort_unstable_by_key(ChannelRecord::id);
+        let mut listed = Reply::new(self.memory(), "ask for a smaller limit");
+        let mut unread = &ids[..];
+        while let Some(chunk) = next_chunk(unread) {
+            let channels = self.store().channels(&realm, chunk).await?;
             channels.iter().filter_map(&show).try_for_each(|item| listed.push(item))?;
+            unread = rest_after(unread, channels.last().map(ChannelRecord::id).as_ref());
         }
         Ok(listed.items)
     }

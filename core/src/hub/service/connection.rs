@@ -23,6 +23,8 @@ use crate::{
         store::{HubStore, Member, Realm, Receipt, Stored},
     },
     lock::lock,
+    principal::Principal,
+    quota::Held,
     store::Watch,
 };
 
@@ -96,6 +98,13 @@ impl Connection {
     /// Whether it has presented a credential.
     pub fn is_signed_in(&self) -> bool {
         self.own.get().is_some()
+    }
+
+    /// Nothing yet of its own subject's [memory](crate::quota::Memory). A door counts with it what it
+    /// reads and has yet to send.
+    pub fn memory(&self) -> Held {
+        let memory = &self.shared().settings.memory;
+        self.own.get().map_or_else(|| memory.of(&anonymous()), |own| memory.of(own.principal()))
     }
 
     /// Presents a credential. The first is the connection's own and fixes its tenant. The
@@ -282,6 +291,11 @@ impl Connection {
         }
         self.realm()
     }
+}
+
+/// All who have not signed in count as this one subject.
+pub(super) fn anonymous() -> Principal {
+    "partywall:anonymous".parse().map_or_else(|_| Principal::local(), Principal::new)
 }
 
 impl Drop for Connection {

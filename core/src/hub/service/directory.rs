@@ -3,26 +3,28 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{
-    CHUNK, Connection, Shared,
+    CHUNK, Connection, Shared, at_limit,
     bridge::{SESSION_IDENTITIES, is_session_identity},
+    connection::anonymous,
     limit_or_default,
+    reply::Reply,
 };
 use crate::{
     access::Scope,
     hub::{
         AgentId, AgentKind, AgentQuery, EndpointId, HubError, Passport, Registration, Resume, Rule,
-        records::size::{MAX_RECORD, Reply, measure},
+        records::size::{MAX_RECORD, measure},
         store::{After, Member, Profile, Realm, Stored, Tally},
     },
     principal::{Name, Principal},
-    quota::OverQuota,
 };
 
 /// Small enough that nobody can make a default listing too large for everyone else.
 const MAX_PASSPORT: usize = 16 << 10;
 pub(super) const MAX_RESUME: usize = 256 << 10;
-/// Every post reads its participants' rules.
 const MAX_RULE: usize = 64 << 10;
+/// Every post reads its participants' limits while others wait.
+const MAX_LIMITS: usize = 1 << 10;
 
 impl Connection {
     /// Makes an identity and binds it here. Its owner is `claim`, or else the connection's own
@@ -36,8 +38,7 @@ impl Connection {
         let (hub, name) = (self.shared(), registration.passport.name.clone());
         let limit = hub.settings.max_identities;
         if hub.store.owned_by(&realm, owner.subject(), SESSION_IDENTITIES).await? >= limit {
-            let over = OverQuota::recorded(&owner, "limits.identities_per_subject", limit);
-            return Err(HubError::denied(over.to_string()));
+            return Err(at_limit(&owner, "limits.identities_per_subject", limit));
         }
         let is_reserved =
             is_session_identity(&name) || hub.settings.residents.max_answers(&name).is_some();
@@ -92,12 +93,13 @@ impl Connection {
             if by_name { After::Name(last.name.clone()) } else { After::Id(last.agent_id) }
         };
         let mut next = Some(after(&Passport::default()));
-        let mut found = Reply::new("ask for a smaller limit");
+        let (mut found, matches) =
+            (Reply::new(self.memory(), "ask for a smaller limit"), query.matcher());
         while let Some(start) = next.filter(|_| found.items.len() < limit) {
             let page = self.store().profiles(&realm, start, CHUNK).await?;
-            next = page.get(CHUNK - 1).map(|last| after(&last.passport));
+            next = page.last().map(|last| after(&last.passport));
             let listed = page.into_iter().filter(|p| !is_session_identity(&p.passport.name));
-            let matching = listed.filter(|p| query.matches(&p.passport, &p.resume));
+            let matching = listed.filter(|p| matches(&p.passport, &p.resume));
             matching.take(limit - found.items.len()).try_for_each(|p| found.push(p.passport))?;
         }
         Ok(found.items)
@@ -110,8 +112,8 @@ impl Connection {
 
     /// An identity's rule.
     pub async fn rule(&self, agent: AgentId) -> Result<Rule, HubError> {
-        let member = self.store().members(&self.directory().await?, &[agent]).await?.pop();
-        Ok(Arc::unwrap_or_clone(member.ok_or_else(unknown)?.rule))
+        let found = self.store().rules(&self.directory().await?, &[agent]).await?.pop();
+        Ok(Arc::unwrap_or_clone(found.ok_or_else(unknown)?.1))
     }
 
     /// An identity's skill, in Markdown.
@@ -133,7 +135,7 @@ impl Connection {
     /// Replaces the rule of an identity that is bound here.
     pub async fn set_rule(&self, agent: AgentId, rule: Rule) -> Result<(), HubError> {
         let realm = self.acting_as(agent).await?;
-        measure("rule", &rule, MAX_RULE)?;
+        check_rule(&rule)?;
         let replace = Box::new(|member: &mut Member| member.replace_rule(rule));
         self.store().edit_member(&realm, agent, replace).await?.map(drop).ok_or_else(unknown)
     }
@@ -152,7 +154,7 @@ impl Connection {
     /// The realm whose directory this connection may read.
     async fn directory(&self) -> Result<Realm, HubError> {
         let realm = if !self.is_signed_in() && self.shared().settings.public_directory {
-            Realm(Principal::local().tenant().clone())
+            Realm::on_behalf_of(&anonymous())
         } else {
             self.realm()?
         };
@@ -176,7 +178,7 @@ impl Shared {
         let name = check_passport(&passport)?;
         measure("resume", &resume, MAX_RESUME)?;
         measure("skill", &skill_md, MAX_RECORD)?;
-        measure("rule", &*rule, MAX_RULE)?;
+        check_rule(&rule)?;
         let (endpoint, tally) = (Some(endpoint), Tally::default());
         let member = Member { id, name, owner, rule, endpoint, tally };
         let profile = Profile { passport: passport.clone(), resume };
@@ -187,6 +189,11 @@ impl Shared {
         let Ok(name) = name.parse::<Name>() else { return Ok(None) };
         self.store.member_named(realm, &name).await
     }
+}
+
+fn check_rule(rule: &Rule) -> Result<(), HubError> {
+    measure("rule", rule, MAX_RULE)?;
+    measure("rule's limits", &rule.limits, MAX_LIMITS).map(drop)
 }
 
 fn check_passport(passport: &Passport) -> Result<Name, HubError> {

@@ -4,6 +4,7 @@ use crate::{
     Incident,
     access::gate::AuthError,
     hub::{ErrorCode, HubError},
+    quota::OverQuota,
     store::StoreError,
 };
 
@@ -11,6 +12,13 @@ impl From<StoreError> for HubError {
     fn from(error: StoreError) -> Self {
         let incident = Incident::report("the hub's store failed", &error);
         Self::new(ErrorCode::Error, format!("The hub could not do that. {incident}"))
+    }
+}
+
+/// For what passes by itself. What lasts until she deletes something is `access_denied`.
+impl From<OverQuota> for HubError {
+    fn from(over: OverQuota) -> Self {
+        Self::new(ErrorCode::RateLimited, over.to_string())
     }
 }
 

@@ -13,6 +13,7 @@ use std::{
 use tokio::sync::Notify;
 
 use crate::{
+    Weigh,
     hub::{
         AgentId, Envelope, EnvelopeId,
         store::{Binding, PAGE_BYTES, Placed},
@@ -92,7 +93,10 @@ impl Mailbox {
     /// Takes an envelope that has just been committed.
     pub(super) fn offer(&self, agent: AgentId, owed: Placed) {
         self.change(|state| match state.feeds.get(&agent) {
-            Some(feed) if owed.place == feed.cursor + 1 && state.ready_bytes < PAGE_BYTES => {
+            Some(feed)
+                if owed.place == feed.cursor + 1
+                    && state.ready_bytes + weight(&owed) <= PAGE_BYTES =>
+            {
                 state.queue(agent, owed);
             }
             Some(_) => state.note(agent, owed.place),
@@ -201,10 +205,15 @@ impl State {
         };
         feed.cursor = owed.place;
         if owed.place > feed.replay_end || owed.envelope.envelope_id > feed.since {
-            self.ready_bytes += owed.size;
+            self.ready_bytes += weight(&owed);
             self.ready.push(Delivery { recipient: agent, envelope: owed.envelope });
         }
     }
+}
+
+/// As it is held, or as it is sent.
+fn weight(owed: &Placed) -> usize {
+    owed.envelope.weight().max(owed.size)
 }
 
 #[cfg(test)]

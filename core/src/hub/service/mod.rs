@@ -7,6 +7,8 @@ mod deferred;
 mod directory;
 mod errors;
 mod mailbox;
+mod reply;
+mod screening;
 mod sweeper;
 mod tasks;
 
@@ -28,13 +30,15 @@ use self::{bridge::Residents, deferred::DeferredWrites, mailbox::Mailbox};
 use super::{
     ChannelId, EndpointId, HubError, Time,
     rules::{Stamp, change::Action},
-    store::{Change, ChannelRecord, HubStore, Realm, Step, Stored},
+    store::{ChannelRecord, HubStore, Realm, Step, Stored},
 };
 use crate::{
     Signal,
     agent::Profile,
     ambient::{Clock, SystemClock},
     lock::lock,
+    principal::Principal,
+    quota::{Memory, OverQuota, Slots},
 };
 
 /// How often a waiter looks at the store unprompted, in case a hint was lost.
@@ -49,7 +53,7 @@ const DEFAULT_LIMIT: usize = 50;
 /// More items than any reply has room for.
 const MAX_LIMIT: usize = 10_000;
 
-/// How many records of a list are read at once.
+/// How many records of a list are asked for at once.
 const CHUNK: usize = 64;
 
 /// One replica of the hub. Any number of them can share a store. Clones are the same hub.
@@ -72,6 +76,9 @@ struct Settings {
     invite_timeout: Duration,
     retention: Option<Duration>,
     max_identities: usize,
+    max_channels: usize,
+    max_checkpoint_bytes: usize,
+    memory: Memory,
     residents: Residents,
 }
 
@@ -82,6 +89,8 @@ struct Shared {
     started: Time,
     mailboxes: Mutex<HashMap<EndpointId, Arc<Mailbox>>>,
     deferred: DeferredWrites,
+    /// A subject has costly patterns matched on one thread at a time.
+    screenings: Slots,
     connections: TaskTracker,
     stopped: Signal,
 }
@@ -95,6 +104,9 @@ impl Hub {
             invite_timeout: Duration::from_secs(25),
             retention: Some(Duration::from_secs(7 * 86_400)),
             max_identities: 1000,
+            max_channels: 10_000,
+            max_checkpoint_bytes: 256 << 20,
+            memory: Memory::default(),
             residents: Residents::default(),
         };
         HubBuilder { store, settings }
@@ -126,6 +138,24 @@ impl HubBuilder {
     /// How many identities a subject and her actors may have together. Default: 1,000.
     pub fn max_identities_per_subject(mut self, limit: usize) -> Self {
         self.settings.max_identities = limit;
+        self
+    }
+
+    /// How many live channels their identities may have made. Default: 10,000.
+    pub fn max_channels_per_subject(mut self, limit: usize) -> Self {
+        self.settings.max_channels = limit;
+        self
+    }
+
+    /// How much their checkpoints may take. Default: 256 MiB.
+    pub fn max_checkpoint_bytes_per_subject(mut self, limit: usize) -> Self {
+        self.settings.max_checkpoint_bytes = limit;
+        self
+    }
+
+    /// Counts what subjects hold against this cap, which the other doors may share.
+    pub fn memory(mut self, memory: Memory) -> Self {
+        self.settings.memory = memory;
         self
     }
 
@@ -171,6 +201,7 @@ impl HubBuilder {
             settings: self.settings,
             mailboxes: Mutex::default(),
             deferred,
+            screenings: Slots::new(1),
             connections: TaskTracker::new(),
             stopped: Signal::new(),
         });
@@ -201,8 +232,7 @@ impl Shared {
         channel: ChannelId,
         action: Action,
     ) -> Result<Step, HubError> {
-        let change = Change { channel, action, stamp: self.stamp() };
-        let step = self.store.change_channel(realm, change).await??;
+        let step = self.commit_screened(realm, channel, action).await?;
         self.remove_session_identities(realm, &step).await;
         for entry in &step.entries {
             for owed in &entry.owed {
@@ -230,6 +260,21 @@ impl Shared {
     fn mailbox(&self, endpoint: EndpointId) -> Option<Arc<Mailbox>> {
         lock(&self.mailboxes).get(&endpoint).cloned()
     }
+}
+
+/// The refusal of something that the owner's subject would keep past a limit.
+fn at_limit(owner: &Principal, setting: &'static str, limit: usize) -> HubError {
+    HubError::denied(OverQuota::recorded(owner, setting, limit).to_string())
+}
+
+/// The next ids to ask for, of sorted ones, and `None` once there are no more.
+fn next_chunk<Id>(ids: &[Id]) -> Option<&[Id]> {
+    ids.chunks(CHUNK).next()
+}
+
+/// What is left of sorted ids once the page for their next chunk has ended with `last`.
+fn rest_after<'a, Id: Ord>(ids: &'a [Id], last: Option<&Id>) -> &'a [Id] {
+    &ids[last.map_or(CHUNK.min(ids.len()), |last| ids.partition_point(|id| id <= last))..]
 }
 
 fn limit_or_default(limit: Option<usize>) -> usize {

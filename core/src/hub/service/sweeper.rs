@@ -1,18 +1,24 @@
 //! What the hub does unprompted: meet deadlines, look for missed envelopes, and forget.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    slice,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use tokio::{task::JoinSet, time::sleep};
 
-use super::{POLL, Shared};
+use super::{CHUNK, POLL, Shared};
 use crate::{
     Incident,
     ambient::Timestamp,
     hub::{
+        TaskId,
         rules::{change::Action, task::TaskAction},
         store::{Realm, Stored, TaskChange},
     },
     lock::lock,
+    principal::Name,
 };
 
 const DEADLINE_CHECK: Duration = Duration::from_millis(500);
@@ -24,12 +30,15 @@ pub(super) async fn run(hub: Arc<Shared>) {
     let retention = hub.settings.retention;
     let purge_every =
         (retention.unwrap_or(Duration::MAX) / 10).clamp(POLL, Duration::from_secs(60));
+    let looked_up_to = Mutex::default();
     tokio::select! {
         () = hub.stopped.raised() => {}
         () = repeat("cannot expire channels", DEADLINE_CHECK, || channel_deadlines(&hub)) => {}
         () = repeat("cannot expire hub tasks", DEADLINE_CHECK, || task_deadlines(&hub)) => {}
         () = repeat("cannot look for owed envelopes", POLL, || look_for_owed(&hub)) => {}
         () = repeat("cannot delete ended channels", purge_every, || purge(&hub)) => {}
+        () = repeat("cannot close deserted channels", purge_every, || close_deserted(&hub)) => {}
+        () = repeat("cannot delete lost tasks", purge_every, || forget_lost(&hub, &looked_up_to)) => {}
     }
 }
 
@@ -58,7 +67,7 @@ async fn channel_deadlines(hub: &Arc<Shared>) -> Stored<bool> {
     let rounds = due.into_iter().map(|(tenant, channel)| {
         let hub = hub.clone();
         async move {
-            let step = hub.change(&Realm(tenant), channel, Action::MeetDeadline).await;
+            let step = hub.change(&Realm::for_upkeep(tenant), channel, Action::MeetDeadline).await;
             if step.as_ref().is_ok_and(|step| step.fell_silent) {
                 tracing::info!(%channel, "a conversation has passed its max_silence");
             }
@@ -75,7 +84,7 @@ async fn task_deadlines(hub: &Arc<Shared>) -> Stored<bool> {
         let hub = hub.clone();
         let change = TaskChange { id, action: TaskAction::MeetDeadline, bound: Vec::new(), now };
         // No rule refuses a deadline.
-        async move { hub.store.change_task(&Realm(tenant), change).await.map(drop) }
+        async move { hub.store.change_task(&Realm::for_upkeep(tenant), change).await.map(drop) }
     });
     // Each on its own, so that one which keeps failing holds up no other.
     let met = JoinSet::from_iter(rounds).join_all().await;
@@ -94,6 +103,43 @@ async fn look_for_owed(hub: &Shared) -> Stored<bool> {
         }
     }
     Ok(false)
+}
+
+/// Without a time to live, such a channel would stay for ever, and count against its creator.
+async fn close_deserted(hub: &Shared) -> Stored<bool> {
+    let mut closed = 0;
+    for (tenant, channel) in hub.store.deserted_channels(ROUND).await? {
+        let outcome = hub.close(&Realm::for_upkeep(tenant), channel, "unregistered").await;
+        closed += usize::from(outcome.is_ok());
+    }
+    Ok(closed == ROUND)
+}
+
+/// Deletes the tasks and checkpoints whose keepers have all unregistered. An id is never given
+/// again, so nobody can ever reach them. It goes on at once only while it finds some.
+async fn forget_lost(hub: &Shared, looked_up_to: &Mutex<Option<(Name, TaskId)>>) -> Stored<bool> {
+    let after = lock(looked_up_to).clone();
+    let (unowned, mut has_found) = (hub.store.unowned_tasks(after, ROUND).await?, false);
+    for (tenant, id) in &unowned {
+        if is_lost(hub, &Realm::for_upkeep(tenant.clone()), id).await? {
+            hub.store.forget_task(tenant, id).await?;
+            has_found = true;
+        }
+    }
+    *lock(looked_up_to) = unowned.get(ROUND - 1).cloned();
+    Ok(has_found && unowned.len() == ROUND)
+}
+
+async fn is_lost(hub: &Shared, realm: &Realm, id: &TaskId) -> Stored<bool> {
+    let Some(record) = hub.store.tasks(realm, slice::from_ref(id)).await?.pop() else {
+        return Ok(false);
+    };
+    for keepers in record.keepers.chunks(CHUNK) {
+        if !hub.store.members(realm, keepers).await?.is_empty() {
+            return Ok(false);
+        }
+    }
+    Ok(record.task().is_none_or(|task| task.channel_id.is_none()))
 }
 
 async fn purge(hub: &Shared) -> Stored<bool> {

@@ -2,10 +2,13 @@
 
 use std::slice;
 
-use super::{CHUNK, Connection, directory::MAX_RESUME, limit_or_default};
+use super::{
+    Connection, at_limit, directory::MAX_RESUME, limit_or_default, next_chunk, reply::Reply,
+    rest_after,
+};
 use crate::hub::{
     AgentId, ErrorCode, HubError, Object, Observation, Resume, Task, TaskId, TaskQuery, TaskUpdate,
-    records::size::{MAX_RECORD, Reply, measure},
+    records::size::{MAX_RECORD, measure},
     rules::task::TaskAction,
     store::{TaskChange, TaskRecord},
 };
@@ -13,12 +16,13 @@ use crate::hub::{
 impl Connection {
     /// Records a task of an identity that is bound here, or what is new about it.
     pub async fn observe_task(&self, task: Task) -> Result<(), HubError> {
-        self.change_task(task.task_id.clone(), TaskAction::Observe(Box::new(task))).await
+        let (id, bound) = (task.task_id.clone(), self.bound(None).await?);
+        self.change_task(id, TaskAction::Observe(Box::new(task)), bound).await
     }
 
     /// Changes a task whose owner is bound here.
     pub async fn update_task(&self, id: TaskId, update: TaskUpdate) -> Result<(), HubError> {
-        self.change_task(id, TaskAction::Update(update)).await
+        self.change_task(id, TaskAction::Update(update), self.bound(None).await?).await
     }
 
     /// A task whose owner, or a participant of whose channel, is bound here.
@@ -38,10 +42,14 @@ impl Connection {
     /// the list, ended tasks go first.
     pub async fn tasks(&self, query: &TaskQuery) -> Result<Vec<Task>, HubError> {
         let (realm, limit) = (self.realm()?, limit_or_default(query.limit));
-        let ids = self.store().task_ids(&realm, self.endpoint(), query, limit).await?;
-        let (mut listed, mut seen_at) = (Reply::new("ask for a smaller limit"), Vec::new());
-        for chunk in ids.chunks(CHUNK) {
-            for record in self.store().tasks(&realm, chunk).await? {
+        let mut ids = self.store().task_ids(&realm, self.endpoint(), query, limit).await?;
+        ids.sort_unstable();
+        let mut listed = Reply::new(self.memory(), "ask for a smaller limit");
+        let (mut unread, mut seen_at) = (&ids[..], Vec::new());
+        while let Some(chunk) = next_chunk(unread) {
+            let records = self.store().tasks(&realm, chunk).await?;
+            unread = rest_after(unread, records.last().map(TaskRecord::id));
+            for record in records {
                 let at = record.seen_at();
                 let Some(task) = record.task else { continue };
                 listed.push(task)?;
@@ -90,9 +98,17 @@ impl Connection {
 
     /// Replaces a task's checkpoint. An unknown id is reserved for the identities bound here.
     pub async fn write_checkpoint(&self, id: TaskId, state: Object) -> Result<(), HubError> {
-        let author = self.scope()?.principal().subject().clone();
-        measure("checkpoint", &state, MAX_RECORD)?;
-        self.change_task(id, TaskAction::Checkpoint { state, author }).await
+        let (writer, size) =
+            (self.scope()?.principal(), measure("checkpoint", &state, MAX_RECORD)?);
+        // It counts against the task's author. Whoever cannot write it learns nothing of her use.
+        let bound = self.some_bound().await?;
+        let kept = self.task_record(&id).await?.filter(|it| it.check_keeper(&bound).is_ok());
+        let author = kept.map_or_else(|| writer.subject().clone(), |it| it.author().clone());
+        let limit = self.shared().settings.max_checkpoint_bytes;
+        if self.store().checkpoint_bytes_of(&self.realm()?, &author, &id).await? + size > limit {
+            return Err(at_limit(writer, "limits.checkpoint_bytes_per_subject", limit));
+        }
+        self.change_task(id, TaskAction::Checkpoint { state, author }, bound).await
     }
 
     /// The last checkpoint written for a task id.
@@ -104,11 +120,12 @@ impl Connection {
         record.check_keeper(&bound).map(|()| state)
     }
 
-    async fn change_task(&self, id: TaskId, action: TaskAction) -> Result<(), HubError> {
-        let bound = match action {
-            TaskAction::Checkpoint { .. } => self.some_bound().await?,
-            _ => self.bound(None).await?,
-        };
+    async fn change_task(
+        &self,
+        id: TaskId,
+        action: TaskAction,
+        bound: Vec<AgentId>,
+    ) -> Result<(), HubError> {
         let change = TaskChange { id, action, bound, now: self.shared().now() };
         self.store().change_task(&self.realm()?, change).await?
     }

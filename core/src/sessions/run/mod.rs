@@ -60,14 +60,18 @@ impl Launch {
         prompt: Prompt,
     ) -> Result<Option<Accepted>, Error> {
         let caller = self.caller.clone();
-        if !caller.commit(&write, Some(&self.watch)).await? {
+        if !caller.shared.commit(&write, Some(&self.watch)).await? {
             return Ok(None);
         }
         let Write { task, events, .. } = write;
         let permit = Permit::to_run(&task);
         let runner = caller.under(&permit);
-        let writer =
-            TaskWriter::open(Self { caller: runner.clone(), ..self }, permit.clone(), task.clone());
+        let writer = TaskWriter::open(
+            Self { caller: runner.clone(), ..self },
+            permit.clone(),
+            task.clone(),
+            &prompt,
+        );
         let feed = Feed::new(
             if self.outlasts_credential { runner.clone() } else { caller },
             &task,
@@ -161,8 +165,19 @@ impl Run {
             (caller.shared.store.clone(), self.permit.clone(), self.handle.clone());
         let (task, session, number) = (task.id, task.key.session, task.turn);
         let has_produced = prompt.resumption.is_some().into();
-        let turn =
-            Turn { task, session, number, prompt, permit, store, sink, requests, has_produced };
+        let memory = caller.shared.memory.clone();
+        let turn = Turn {
+            task,
+            session,
+            number,
+            prompt,
+            permit,
+            store,
+            memory,
+            sink,
+            requests,
+            has_produced,
+        };
         let work = async move {
             if let Some((original, decision)) = mirrored {
                 return answer::mirror(caller, original, decision, turn).await;

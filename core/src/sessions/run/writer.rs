@@ -6,9 +6,10 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Halt, Launch};
 use crate::{
-    Incident,
+    Incident, Weigh,
     access::{Action, Permit},
-    quota::Share,
+    agent::turn::Prompt,
+    quota::{Held, Share},
     sessions::{Caller, Error, journal::Journal, metrics, runs::RunHandle},
     store::{Guard, StoreError, Timer, Watch, Write},
     task::{Decision, Event, Position, State, Task, TaskView},
@@ -25,18 +26,36 @@ pub(super) struct TaskWriter {
     run: Arc<RunHandle>,
     watch: Watch,
     share: Option<Share>,
+    _prompt: Held,
     stage: metrics::StageTimer,
     /// An answer that someone else wrote, and that the agent has yet to be given.
     decision: Option<Decision>,
 }
 
 impl TaskWriter {
-    pub(super) fn open(launch: Launch, permit: Permit, task: Task) -> Self {
+    pub(super) fn open(launch: Launch, permit: Permit, task: Task, prompt: &Prompt) -> Self {
         let Launch { caller, share, watch, sure_until, .. } = launch;
-        let run =
-            caller.shared.runs.register(&task, caller.shared.settings.max_reply_bytes, sure_until);
+        let (mut held, so_far) =
+            (caller.memory(), prompt.resumption.iter().map(|it| it.output.weight()).sum::<usize>());
+        held.record(prompt.message.weight() + so_far);
+        let room = caller.shared.settings.max_reply_bytes.saturating_sub(so_far);
+        let run = caller.shared.runs.register(
+            &task,
+            Journal::new(task.log_end, room, held.another()),
+            sure_until,
+        );
         let stage = metrics::StageTimer::of(&task);
-        Self { caller, permit, task, run, watch, share: Some(share), stage, decision: None }
+        Self {
+            caller,
+            permit,
+            task,
+            run,
+            watch,
+            share: Some(share),
+            _prompt: held,
+            stage,
+            decision: None,
+        }
     }
 
     pub(super) fn task(&self) -> &Task {
@@ -83,7 +102,7 @@ impl TaskWriter {
     pub(super) async fn write(&mut self, state: Option<State>) -> Result<(), Halt> {
         while let Some(write) = self.next_write(state.clone()) {
             if self.patiently(|| self.caller.shared.store.commit(&write)).await? {
-                self.stored(write).await;
+                self.stored(write);
                 break;
             }
             let (Caller { shared, scope, .. }, Task { agent, id, log_end, .. }) =
@@ -93,7 +112,7 @@ impl TaskWriter {
             let found = found.ok_or(Halt::Overtaken)?;
             // A try that seemed to fail may have been applied after all.
             if events_after(&found, self.task.log_end).starts_with(&write.events) {
-                self.stored(write).await;
+                self.stored(write);
                 return self.adopt(found);
             }
             self.adopt(found)?;
@@ -103,8 +122,10 @@ impl TaskWriter {
 
     fn next_write(&self, state: Option<State>) -> Option<Write> {
         let journal = self.run.journal.borrow();
-        let unstored = journal.after(self.task.log_end).into_iter().flatten();
-        let events: Vec<_> = unstored.map(|(_, event)| event).collect();
+        let (stored, unstored) =
+            (self.task.log_end, journal.after(self.task.log_end).unwrap_or_default());
+        let events =
+            Vec::from_iter(unstored.iter().filter_map(|(end, event)| event.unseen(*end, stored)));
         let write = match state {
             Some(state) => {
                 self.caller.shared.entering(&self.permit, self.task.clone(), events, state)
@@ -133,8 +154,7 @@ impl TaskWriter {
         }
     }
 
-    async fn stored(&mut self, write: Write) {
-        metrics::stored(&write);
+    fn stored(&mut self, write: Write) {
         let status = write.events.last().filter(|event| event.state().is_some()).cloned();
         if status.is_some() {
             tracing::debug!(state = write.task.status.state.stage().as_str(), "status stored");
@@ -142,8 +162,11 @@ impl TaskWriter {
             self.share
                 .take_if(|_| self.run.stopped.is_raised() && write.task.status.state.is_settled());
         }
-        self.run.journal.send_modify(|journal| status.into_iter().for_each(|s| journal.push(s)));
-        self.caller.tell(&write, Some(&self.watch)).await;
+        self.run.journal.send_modify(|journal| {
+            journal.forget(self.task.log_end);
+            status.into_iter().for_each(|status| journal.push(status));
+        });
+        self.caller.shared.tell(&write, Some(&self.watch));
         self.advance(write.task);
     }
 

@@ -10,7 +10,7 @@ use partywall_core::{
     },
     async_trait,
     content::{Message, Part},
-    sessions::Notifier,
+    sessions::{Notified, Notifier},
     task::{ApprovalRequest, Decision, Hook, TaskView},
 };
 use serde_json::{Value, json};
@@ -126,11 +126,13 @@ impl PlayHandle {
     }
 }
 
+#[async_trait]
 impl Notifier for ScriptedAgent {
-    fn notify(&self, view: &TaskView, hook: &Hook) {
+    async fn notify(&self, view: TaskView, hook: &Hook) -> Notified {
         if let Some((play, label)) = self.source_of(&json!(hook)) {
             play.frames.put(Frame::new(Reader::Webhook(label), json!([hook, view.reply()])));
         }
+        Notified::Told
     }
 }
 

@@ -1,53 +1,94 @@
 //! Group commit: writes that arrive while one transaction is under way share the next.
+//!
+//! Only small writes share. One that would keep the others waiting gets a transaction of its own,
+//! in its subject's turn.
 
-use std::{collections::HashSet, hash::Hash, iter, mem, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    hash::Hash,
+    iter, mem,
+    sync::Arc,
+};
 
-use partywall_core::{async_trait, store::StoreError};
+use partywall_core::{async_trait, identity::Principal, store::StoreError};
 use tokio::{
     sync::{mpsc, oneshot},
     task::yield_now,
 };
 
-use super::{Database, Link};
+use super::{By, Database, Link};
 
 const MAX_BATCH: usize = 64;
 const BACKLOG: usize = 4096;
 const GATHERING_TURNS: usize = 3;
+const SMALL_BYTES: usize = 64 << 10;
 
 /// A write that can share its statements with others of its kind.
 #[async_trait]
 pub(crate) trait Batched: Send + Sync + Sized + 'static {
     type Key: Eq + Hash + Send;
-    type Outcome: Send;
+    type Outcome: Send + 'static;
 
-    /// What it changes. A batch has one write for each key, and those with one key keep their order.
+    /// What it changes. A batch has one write for each key, and a subject's keep their order.
     fn key(&self) -> Self::Key;
 
-    /// Applies the batch inside a transaction, and gives an outcome for each write, in order.
-    async fn apply(link: &mut Link, batch: &[Arc<Self>]) -> Result<Vec<Self::Outcome>, StoreError>;
+    fn by(&self) -> By<'_>;
+
+    /// About how much it writes.
+    fn bytes(&self) -> usize;
+
+    /// Applies the batch inside a transaction, and gives an outcome for each write, in order. In a
+    /// shared one it may pass over a write that turns out to be large, and give `None`.
+    async fn apply(
+        link: &mut Link,
+        batch: &[Arc<Self>],
+        is_shared: bool,
+    ) -> Result<Vec<Option<Self::Outcome>>, StoreError>;
 }
 
 pub(crate) struct Batcher<W: Batched> {
+    database: Database,
     queue: mpsc::Sender<Queued<W>>,
 }
 
 struct Queued<W: Batched> {
     write: Arc<W>,
-    reply: oneshot::Sender<Result<W::Outcome, StoreError>>,
+    reply: oneshot::Sender<Result<Option<W::Outcome>, StoreError>>,
 }
 
 impl<W: Batched> Batcher<W> {
     pub(crate) fn start(database: Database) -> Self {
         let (queue, queued) = mpsc::channel(BACKLOG);
-        tokio::spawn(keep_committing(database, queued));
-        Self { queue }
+        tokio::spawn(keep_committing(database.clone(), queued));
+        Self { database, queue }
     }
 
-    /// Returns once the write is durable. Once queued it goes ahead, even if this is dropped.
+    /// Returns once the write is durable. If this is dropped, it is made whole or not at all.
     pub(crate) async fn submit(&self, write: W) -> Result<W::Outcome, StoreError> {
+        let write = Arc::new(write);
+        if write.bytes() <= SMALL_BYTES
+            && let Some(outcome) = self.share(write.clone()).await?
+        {
+            return Ok(outcome);
+        }
+        let alone = [write.clone()];
+        let applied = self.database.transact(write.by(), |link| {
+            Box::pin(async move { W::apply(link, &alone, false).await })
+        });
+        applied
+            .await?
+            .pop()
+            .flatten()
+            .ok_or_else(|| StoreError::Failed("a write had no outcome".into()))
+    }
+
+    async fn share(&self, write: Arc<W>) -> Result<Option<W::Outcome>, StoreError> {
+        if let By::Subject(caller) = write.by() {
+            self.database.sharing.note(caller);
+        }
         let stopped = || StoreError::Unavailable("the writer has stopped".into());
         let (reply, outcome) = oneshot::channel();
-        self.queue.send(Queued { write: Arc::new(write), reply }).await.map_err(|_| stopped())?;
+        self.queue.send(Queued { write, reply }).await.map_err(|_| stopped())?;
         outcome.await.map_err(|_| stopped())?
     }
 }
@@ -56,6 +97,9 @@ async fn keep_committing<W: Batched>(database: Database, mut queued: mpsc::Recei
     let mut waiting = Vec::new();
     while !waiting.is_empty() || queued.recv_many(&mut waiting, BACKLOG).await > 0 {
         gather(&mut queued, &mut waiting).await;
+        if waiting.len() > MAX_BATCH {
+            waiting = in_turns(waiting);
+        }
         let mut keys = HashSet::new();
         let joins = |next: &mut Queued<W>| keys.len() < MAX_BATCH && keys.insert(next.write.key());
         let batch = waiting.extract_if(.., joins).collect();
@@ -64,6 +108,19 @@ async fn keep_committing<W: Batched>(database: Database, mut queued: mpsc::Recei
             fail(mem::take(&mut waiting), &cause);
         }
     }
+}
+
+/// Every subject's first write, then every subject's second, and so on.
+fn in_turns<W: Batched>(waiting: Vec<Queued<W>>) -> Vec<Queued<W>> {
+    let mut counts = HashMap::<Option<Principal>, usize>::new();
+    let ranked = waiting.into_iter().map(|queued| {
+        let person =
+            if let By::Subject(caller) = queued.write.by() { Some(caller.person()) } else { None };
+        (*counts.entry(person).and_modify(|count| *count += 1).or_default(), queued)
+    });
+    let mut ranked = Vec::from_iter(ranked);
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, queued)| queued).collect()
 }
 
 /// Those who have just been answered often write again at once. Letting them run first puts their
@@ -87,8 +144,9 @@ async fn commit<W: Batched>(
     let mut batches = vec![batch];
     while let Some(mut batch) = batches.pop() {
         let writes: Vec<_> = batch.iter().map(|queued| queued.write.clone()).collect();
-        let applied =
-            database.transact(|link| Box::pin(async move { W::apply(link, &writes).await }));
+        let applied = database.transact(By::Upkeep, |link| {
+            Box::pin(async move { W::apply(link, &writes, true).await })
+        });
         match applied.await {
             Ok(outcomes) => {
                 for (queued, outcome) in batch.into_iter().zip(outcomes) {

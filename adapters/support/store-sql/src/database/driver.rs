@@ -1,9 +1,10 @@
 //! Hides which sqlx driver is underneath, so that everything above is written once.
 
 use futures_util::future::BoxFuture;
+use partywall_core::BoxError;
 use sqlx::{
-    Arguments, AssertSqlSafe, ColumnIndex, Database, Decode, Encode, Executor, IntoArguments, Pool,
-    Type, error::BoxDynError, pool::PoolConnection,
+    Arguments, AssertSqlSafe, ColumnIndex, Connection as _, Database, Decode, Encode, Executor,
+    IntoArguments, Type, error::BoxDynError,
 };
 use uuid::Uuid;
 
@@ -15,11 +16,14 @@ use super::{
 type Outcome<'a, T> = BoxFuture<'a, sqlx::Result<T>>;
 type BindArray<DB> = fn(&mut <DB as Database>::Arguments, Vec<Param>) -> Result<(), BoxDynError>;
 
-/// A pool of connections, whatever its driver.
+/// Opens connections, whatever their driver.
+#[doc(hidden)]
 pub trait Connector: Send + Sync + 'static {
-    fn acquire(&self) -> Outcome<'_, Box<dyn Connection>>;
+    fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Connection>, BoxError>>;
 }
 
+/// Dropping it closes it, and stops any statement that it is running.
+#[doc(hidden)]
 pub trait Connection: Send {
     /// `now` is the engine's expression for its clock.
     fn fetch(&mut self, query: Query, now: &str) -> Outcome<'_, Vec<Row>>;
@@ -27,25 +31,26 @@ pub trait Connection: Send {
     /// Runs statements that have no parameters, in one round trip.
     fn script(&mut self, sql: String) -> Outcome<'_, ()>;
 
-    /// Closes the connection when it is dropped, so that nobody else is given it.
-    fn discard(&mut self);
+    /// Frees the buffers that a large value made grow.
+    fn shrink(&mut self);
 }
 
-/// A sqlx pool, or a connection from it, and how it takes many values.
+/// A sqlx connection, and how it takes many values.
 #[doc(hidden)]
-pub struct Driver<DB: Database, T = Pool<DB>> {
-    held: T,
+pub struct Driver<DB: Database> {
+    _on_close: Box<dyn Send>,
+    held: DB::Connection,
     arrays: Option<BindArray<DB>>,
 }
 
 impl<DB: Database> Driver<DB> {
-    /// For an engine whose parameters are `?`, each for one value.
-    pub fn new(pool: Pool<DB>) -> Self {
-        Self { held: pool, arrays: None }
+    /// For an engine whose parameters are `?`, each for one value. `on_close` is dropped with it.
+    pub fn new(held: DB::Connection, on_close: impl Send + 'static) -> Self {
+        Self { _on_close: Box::new(on_close), held, arrays: None }
     }
 
     /// For an engine whose parameters are numbered, and may be arrays.
-    pub fn with_arrays(pool: Pool<DB>) -> Self
+    pub fn with_arrays(held: DB::Connection) -> Self
     where
         for<'q> Vec<Option<i64>>: Encode<'q, DB> + Type<DB>,
         for<'q> Vec<Option<String>>: Encode<'q, DB> + Type<DB>,
@@ -68,23 +73,11 @@ impl<DB: Database> Driver<DB> {
             }
             add!(Int, Text, Bytes, Uuid)
         };
-        Self { held: pool, arrays: Some(bind) }
+        Self { arrays: Some(bind), ..Self::new(held, ()) }
     }
 }
 
-impl<DB: Database> Connector for Driver<DB>
-where
-    Driver<DB, PoolConnection<DB>>: Connection,
-{
-    fn acquire(&self) -> Outcome<'_, Box<dyn Connection>> {
-        Box::pin(async {
-            let connection = Driver { held: self.held.acquire().await?, arrays: self.arrays };
-            Ok(Box::new(connection) as Box<dyn Connection>)
-        })
-    }
-}
-
-impl<DB: Database> Connection for Driver<DB, PoolConnection<DB>>
+impl<DB: Database> Connection for Driver<DB>
 where
     DB::Arguments: IntoArguments<DB>,
     DB::Row: Columns,
@@ -109,17 +102,17 @@ where
         });
         let statement = sqlx::query_with(AssertSqlSafe(sql), arguments);
         let rows =
-            bound.map(|()| (&mut *self.held).fetch_all(statement)).map_err(sqlx::Error::Encode);
+            bound.map(|()| (&mut self.held).fetch_all(statement)).map_err(sqlx::Error::Encode);
         Box::pin(async { Ok(rows?.await?.into_iter().map(|row| Row(Box::new(row))).collect()) })
     }
 
     fn script(&mut self, sql: String) -> Outcome<'_, ()> {
-        let done = (&mut *self.held).execute(sqlx::raw_sql(AssertSqlSafe(sql)));
+        let done = (&mut self.held).execute(sqlx::raw_sql(AssertSqlSafe(sql)));
         Box::pin(async { done.await.map(drop) })
     }
 
-    fn discard(&mut self) {
-        self.held.close_on_drop();
+    fn shrink(&mut self) {
+        self.held.shrink_buffers();
     }
 }
 

@@ -1,43 +1,61 @@
 //! One borrowed connection, and what its errors mean.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use partywall_core::store::StoreError;
+use partywall_core::{lock::lock, offload, store::StoreError};
 use tokio::time::{Instant, timeout};
 
 use super::{
     Dialect, Query, Row,
-    driver::{Connection, Connector},
+    pool::{Borrowed, Pool},
+    sharing::Access,
 };
 
-/// How long a statement may take before the database counts as unreachable.
+/// How long a statement may take before the database counts as unreachable. Postgres is told to
+/// give up a second sooner, so that it does not go on alone.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How long to go on skipping pooled connections that turn out to be dead.
 const STALE_RETRY: Duration = Duration::from_millis(500);
 
-/// A connection from a pool. One that may be inside a transaction is closed, never returned.
-pub(crate) struct Link {
-    connection: Box<dyn Connection>,
-    dialect: &'static Dialect,
-    in_transaction: bool,
-}
+/// A connection from a pool. Unless it is known to be idle and outside a transaction at the end, it
+/// is closed and never returned.
+pub(crate) struct Link(Borrowed);
 
 impl Link {
-    /// Borrows a connection and runs `first` on it, which must be safe to repeat: after the
-    /// database restarts, the pool holds dead connections, and only using them tells.
-    pub(super) async fn open(
-        pool: &dyn Connector,
-        dialect: &'static Dialect,
+    /// Borrows a connection and begins a transaction.
+    pub(super) async fn begin(
+        pool: &Arc<Pool>,
+        access: Option<&Access>,
+    ) -> Result<Self, StoreError> {
+        Ok(Self::open(pool, access, None).await?.0)
+    }
+
+    /// Runs one statement that changes nothing.
+    pub(super) async fn read(
+        pool: &Arc<Pool>,
+        access: Option<&Access>,
+        query: &Query,
+    ) -> Result<Vec<Row>, StoreError> {
+        let (link, rows) = Self::open(pool, access, Some(query)).await?;
+        link.give_back();
+        Ok(rows)
+    }
+
+    /// The first statement must be safe to repeat: after the database restarts, the pool holds dead
+    /// connections, and only using them tells.
+    async fn open(
+        pool: &Arc<Pool>,
+        access: Option<&Access>,
         first: Option<&Query>,
     ) -> Result<(Self, Vec<Row>), StoreError> {
         let give_up = Instant::now() + STALE_RETRY;
         loop {
-            let connection = pool.acquire().await.map_err(unavailable)?;
-            let mut link = Self { connection, dialect, in_transaction: first.is_none() };
+            let mut link = Self(pool.borrow().await?);
+            access.inspect(|access| access.begin());
             let outcome = match first {
                 Some(query) => link.fetch(query.clone()).await,
-                None => link.control(dialect.begin).await.map(|()| Vec::new()),
+                None => link.control(pool.dialect.begin).await.map(|()| Vec::new()),
             };
             match outcome {
                 Err(StoreError::Unavailable(_)) if Instant::now() < give_up => {}
@@ -46,16 +64,28 @@ impl Link {
         }
     }
 
+    pub(crate) fn dialect(&self) -> &'static Dialect {
+        self.0.pool.dialect
+    }
+
     /// Runs a statement. To learn what a write touched, give it a `RETURNING` clause.
     pub(crate) async fn fetch(&mut self, query: Query) -> Result<Vec<Row>, StoreError> {
-        let rows = self.connection.fetch(query, self.dialect.now);
+        let (now, connection) = (self.dialect().now, &mut self.0.connection);
+        let rows = offload(query.bytes(), || connection.fetch(query, now));
         let outcome = timeout(STATEMENT_TIMEOUT, rows).await;
         self.judge(outcome.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into()))))
     }
 
     /// Runs a `SELECT`, and holds its rows until the transaction ends.
     pub(crate) async fn lock(&mut self, select: Query) -> Result<Vec<Row>, StoreError> {
-        self.fetch(select.push(self.dialect.for_update)).await
+        self.fetch(select.push(self.dialect().for_update)).await
+    }
+
+    pub(crate) async fn run(&mut self, statements: Vec<Query>) -> Result<(), StoreError> {
+        for statement in statements {
+            self.fetch(statement).await?;
+        }
+        Ok(())
     }
 
     /// Runs writes of which none needs to see another's changes, and no two change one row.
@@ -63,18 +93,16 @@ impl Link {
         &mut self,
         mut writes: Vec<Query>,
     ) -> Result<(), StoreError> {
-        if self.dialect.joins_writes && writes.len() > 1 {
+        if self.dialect().joins_writes && writes.len() > 1 {
             writes = vec![Query::joined(writes)];
         }
-        for write in writes {
-            self.fetch(write).await?;
-        }
-        Ok(())
+        self.run(writes).await
     }
 
     /// Runs a script for as long as it takes.
     pub(super) async fn script(&mut self, sql: &str) -> Result<(), StoreError> {
-        let outcome = self.connection.script(sql.replace("{text}", self.dialect.text)).await;
+        let outcome =
+            self.0.connection.script(sql.replace("{text}", self.0.pool.dialect.text)).await;
         self.judge(outcome)
     }
 
@@ -85,42 +113,40 @@ impl Link {
     ) -> Result<T, StoreError> {
         if !matches!(outcome, Err(StoreError::Unavailable(_))) {
             let ended = self.control(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" }).await;
-            self.in_transaction = ended.is_err();
+            if ended.is_ok() {
+                self.give_back();
+            }
             return outcome.and_then(|value| ended.map(|()| value));
         }
         outcome
     }
 
-    async fn control(&mut self, sql: &'static str) -> Result<(), StoreError> {
-        timeout(STATEMENT_TIMEOUT, self.script(sql)).await.map_err(unavailable)?
+    fn give_back(mut self) {
+        self.0.connection.shrink();
+        self.0.give_back();
     }
 
-    fn judge<T>(&mut self, outcome: sqlx::Result<T>) -> Result<T, StoreError> {
+    async fn control(&mut self, sql: &'static str) -> Result<(), StoreError> {
+        let outcome = timeout(STATEMENT_TIMEOUT, self.script(sql)).await;
+        outcome.unwrap_or_else(|elapsed| self.judge(Err(sqlx::Error::Io(elapsed.into()))))
+    }
+
+    fn judge<T>(&self, outcome: sqlx::Result<T>) -> Result<T, StoreError> {
+        let (Dialect { is_transient, is_full, .. }, health) = (self.dialect(), &self.0.pool.health);
         outcome.map_err(|error| {
-            let transient = match &error {
-                sqlx::Error::Database(error) => {
-                    error.code().is_some_and(|code| (self.dialect.is_transient)(&code))
-                }
-                sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::WorkerCrashed => true,
-                _ => false,
-            };
-            if !transient {
+            let code = error.as_database_error().and_then(|error| error.code());
+            if code.as_deref().is_some_and(is_full) {
+                *lock(&health.full_at) = Some(Instant::now());
+            }
+            let is_broken = matches!(
+                error,
+                sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::WorkerCrashed
+            );
+            if !(is_broken || code.as_deref().is_some_and(is_transient)) {
                 return StoreError::Failed(error.into());
             }
-            self.connection.discard();
-            unavailable(error)
+            health.note_outage();
+            StoreError::Unavailable(error.into())
         })
     }
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        if self.in_transaction {
-            self.connection.discard();
-        }
-    }
-}
-
-fn unavailable(cause: impl Into<partywall_core::BoxError>) -> StoreError {
-    StoreError::Unavailable(cause.into())
 }

@@ -88,6 +88,15 @@ impl Query {
         self.push("?").fill(Slot::Among(values.into_iter().map(Into::into).collect()))
     }
 
+    /// The length of its values.
+    pub(super) fn bytes(&self) -> usize {
+        let of = |slot: &Slot| match slot {
+            Slot::Value(value) => value.bytes(),
+            Slot::Among(values) | Slot::Rows(_, values) => values.iter().map(Param::bytes).sum(),
+        };
+        self.slots.iter().map(of).sum()
+    }
+
     /// Writes that do not depend on each other, as the parts of one statement.
     pub(super) fn joined(writes: Vec<Self>) -> Self {
         let mut joined = Self::new("WITH");

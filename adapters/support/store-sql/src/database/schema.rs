@@ -5,12 +5,13 @@ use std::{sync::Arc, time::Duration};
 use partywall_core::{Incident, store::StoreError};
 use tokio::{sync::watch, time::sleep};
 
-use super::{Dialect, Link, Query, driver::Connector};
+use super::{Link, Query, pool::Pool};
 
 /// Append only. A released migration is never edited.
 const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_sessions.sql"),
     include_str!("../../migrations/0002_hub.sql"),
+    include_str!("../../migrations/0003_fair_use.sql"),
 ];
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -30,13 +31,9 @@ pub struct NewerSchema {
 pub(super) type Verdict = Option<Result<(), NewerSchema>>;
 
 /// Tries until the database answers.
-pub(super) async fn keep_migrating(
-    pool: Arc<dyn Connector>,
-    dialect: &'static Dialect,
-    verdict: watch::Sender<Verdict>,
-) {
+pub(super) async fn keep_migrating(pool: Arc<Pool>, verdict: watch::Sender<Verdict>) {
     let found = loop {
-        match migrate(&*pool, dialect).await {
+        match migrate(&pool).await {
             Ok(found) => break found,
             Err(error) => Incident::report("cannot migrate the store yet; retrying", &error),
         };
@@ -47,14 +44,14 @@ pub(super) async fn keep_migrating(
 }
 
 /// Applies what is missing, all or nothing, and returns the version that it found.
-async fn migrate(pool: &dyn Connector, dialect: &'static Dialect) -> Result<usize, StoreError> {
-    let (mut link, _) = Link::open(pool, dialect, None).await?;
-    let outcome = apply_missing(&mut link, dialect).await;
+async fn migrate(pool: &Arc<Pool>) -> Result<usize, StoreError> {
+    let mut link = Link::begin(pool, None).await?;
+    let outcome = apply_missing(&mut link).await;
     link.finish(outcome).await
 }
 
-async fn apply_missing(link: &mut Link, dialect: &Dialect) -> Result<usize, StoreError> {
-    link.script(dialect.prepare_migration).await?;
+async fn apply_missing(link: &mut Link) -> Result<usize, StoreError> {
+    link.script(link.dialect().prepare_migration).await?;
     link.script("CREATE TABLE IF NOT EXISTS schema_versions (version bigint PRIMARY KEY)").await?;
     let applied = link.fetch(Query::new("SELECT version FROM schema_versions")).await?.len();
     for (index, migration) in MIGRATIONS.iter().enumerate().skip(applied) {

@@ -6,6 +6,7 @@ use partywall_core::{
     ambient::Timestamp,
     hub::{AgentId, ChannelId, EndpointId, EnvelopeId},
     identity::Name,
+    offload,
     store::StoreError,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -18,6 +19,12 @@ pub(crate) enum Param {
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
     Uuid(Option<Uuid>),
+}
+
+impl Param {
+    pub(crate) fn bytes(&self) -> usize {
+        if let Self::Text(Some(text)) = self { text.len() } else { 0 }
+    }
 }
 
 macro_rules! param_from {
@@ -96,10 +103,10 @@ impl Row {
             failed(format!("a stored record is unreadable at character {}", error.column()))
         };
         // A record wraps JSON that passed a door's limit on nesting, and may itself be past it.
-        let parse = |text| {
+        let parse = |text: &str| {
             let mut json = serde_json::Deserializer::from_str(text);
             json.disable_recursion_limit();
-            T::deserialize(&mut json)
+            offload(text.len(), || T::deserialize(&mut json))
         };
         self.maybe_text(index)?.map(parse).transpose().map_err(unreadable)
     }

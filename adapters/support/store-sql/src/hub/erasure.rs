@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     SqlStore,
-    database::{Link, Query, Row, json},
+    database::{By, Link, Query, Row, json},
 };
 
 /// An envelope may take 1 MiB.
@@ -27,19 +27,22 @@ impl SqlStore {
         let hers = |sql| Query::new(sql).bind(person.tenant()).bind(person.subject());
         // These go first, so that nothing more is posted in her name.
         let identities = hers("SELECT id FROM hub_identities WHERE tenant = ? AND subject = ?");
-        for id in all(self.database.read(identities).await?, |row| row.uuid(0))? {
-            self.database.transact(move |link| Box::pin(delete_identity(link, id))).await?;
+        for id in all(self.database.read(By::Upkeep, identities).await?, |row| row.uuid(0))? {
+            self.database
+                .transact(By::Upkeep, move |link| Box::pin(delete_identity(link, id)))
+                .await?;
             erased.identities += 1;
         }
         let tasks = hers("DELETE FROM hub_tasks WHERE tenant = ? AND author = ? RETURNING 1");
-        erased.tasks = self.database.transact(|link| Box::pin(link.fetch(tasks))).await?.len();
+        erased.tasks =
+            self.database.transact(By::Upkeep, |link| Box::pin(link.fetch(tasks))).await?.len();
 
         let mut after = Uuid::nil();
         loop {
             let page = Query::new("SELECT id FROM hub_channels WHERE tenant = ? AND id > ?");
             let page =
                 page.bind(person.tenant()).bind(after).push("ORDER BY id LIMIT ?").bind(ROWS);
-            let channels = all(self.database.read(page).await?, |row| row.uuid(0))?;
+            let channels = all(self.database.read(By::Upkeep, page).await?, |row| row.uuid(0))?;
             let Some(last) = channels.last() else { return Ok(erased) };
             after = *last;
             erased.posts += self.stub_envelopes(person, &channels).await?;
@@ -52,13 +55,18 @@ impl SqlStore {
             let hers =
                 Query::new("SELECT channel, place, record FROM hub_envelopes WHERE author = ?");
             let hers = hers.bind(person.subject()).push("AND channel").among(channels.to_vec());
-            let found = self.database.read(hers.push("LIMIT ?").bind(ENVELOPES_AT_ONCE)).await?;
+            let found = self
+                .database
+                .read(By::Upkeep, hers.push("LIMIT ?").bind(ENVELOPES_AT_ONCE))
+                .await?;
             if found.is_empty() {
                 return Ok(stubs);
             }
             let (forgiving, updates): (Vec<_>, Vec<_>) = all(found, stubbing)?.into_iter().unzip();
             stubs += forgiving.iter().flatten().count();
-            self.write(forgiving.into_iter().flatten().chain(updates).collect()).await?;
+            self.database
+                .write(By::Upkeep, forgiving.into_iter().flatten().chain(updates).collect())
+                .await?;
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Transactions on one identity.
 
+use std::sync::Arc;
+
 use partywall_core::{
     ambient::Timestamp,
     hub::{
@@ -11,7 +13,6 @@ use partywall_core::{
 use super::{
     one,
     rows::{self, first},
-    run,
 };
 use crate::{
     database::{Link, Param, Query, json},
@@ -28,14 +29,15 @@ pub(super) async fn insert(
     let (id, owner) = (member.id, &member.owner);
     let [_, subject, actor] = owner_columns(owner);
     let fixed = [id.into(), realm.tenant().into(), (&member.name).into(), subject, actor];
-    let values = fixed.into_iter().chain(editable(&member)?);
+    let values = fixed.into_iter().chain(editable(&member, inline_rule(&member)?));
     let insert = Query::new("INSERT INTO hub_identities VALUES").row(values);
     let insert = insert.push("ON CONFLICT (tenant, name) DO NOTHING RETURNING id");
     if link.fetch(insert).await?.is_empty() {
         return Ok(false);
     }
     let profile = [id.into(), json(&profile.passport)?, json(&profile.resume)?, json(&skill)?];
-    link.fetch(Query::new("INSERT INTO hub_profiles VALUES").row(profile)).await.map(|_| true)
+    let profile = Query::new("INSERT INTO hub_profiles VALUES").row(profile);
+    link.run([profile].into_iter().chain(whole_rule(&member)?).collect()).await.map(|()| true)
 }
 
 pub(super) async fn delete(link: &mut Link, realm: Realm, id: AgentId) -> Stored<()> {
@@ -49,11 +51,12 @@ pub(super) async fn delete(link: &mut Link, realm: Realm, id: AgentId) -> Stored
 pub(super) async fn delete_dependents(link: &mut Link, id: AgentId) -> Stored<()> {
     let dependents = [
         "DELETE FROM hub_profiles WHERE id = ?",
+        "DELETE FROM hub_rules WHERE id = ?",
         "DELETE FROM hub_observations WHERE agent = ?",
         "DELETE FROM hub_participants WHERE agent = ?",
         "DELETE FROM hub_owed WHERE recipient = ?",
     ];
-    run(link, dependents.map(|sql| Query::new(sql).bind(id)).into()).await
+    link.run(dependents.map(|sql| Query::new(sql).bind(id)).into()).await
 }
 
 pub(super) async fn edit(
@@ -66,8 +69,14 @@ pub(super) async fn edit(
     edit(&mut member);
     let update =
         Query::new("UPDATE hub_identities SET (endpoint, inbox_end, pending, refilled_at, rule) =");
-    link.fetch(update.row(editable(&member)?).push("WHERE id = ?").bind(member.id)).await?;
-    Ok(Some(before))
+    let has_new_rule = !Arc::ptr_eq(&member.rule, &before.rule);
+    let rule = if has_new_rule { inline_rule(&member)? } else { json(&member.rule)? };
+    let mut writes = vec![update.row(editable(&member, rule)).push("WHERE id = ?").bind(member.id)];
+    if has_new_rule {
+        writes.push(Query::new("DELETE FROM hub_rules WHERE id = ?").bind(member.id));
+        writes.extend(whole_rule(&member)?);
+    }
+    link.run(writes).await.map(|()| Some(before))
 }
 
 pub(super) async fn edit_resume(
@@ -93,11 +102,23 @@ pub(super) async fn edit_resume(
     }
     let update = Query::new("UPDATE hub_profiles SET resume = ? WHERE id = ?");
     writes.push(update.bind(json(&profile.resume)?).bind(id));
-    run(link, writes).await.map(Ok)
+    link.run(writes).await.map(Ok)
 }
 
-fn editable(member: &Member) -> Stored<[Param; 5]> {
+fn editable(member: &Member, rule: Param) -> [Param; 5] {
     let Tally { inbox_end, pending, refilled_at } = member.tally;
-    let (endpoint, rule) = (member.endpoint.unwrap_or_default(), json(&member.rule)?);
-    Ok([endpoint.into(), inbox_end.into(), pending.into(), refilled_at.into(), rule])
+    let endpoint = member.endpoint.unwrap_or_default();
+    [endpoint.into(), inbox_end.into(), pending.into(), refilled_at.into(), rule]
+}
+
+/// Every post reads and rewrites its participants' rows, so costly patterns are kept out of them.
+fn inline_rule(member: &Member) -> Stored<Param> {
+    json(member.rule.abridged().as_ref().unwrap_or(&member.rule))
+}
+
+fn whole_rule(member: &Member) -> Stored<Option<Query>> {
+    let insert = |_| {
+        Ok(Query::new("INSERT INTO hub_rules VALUES").row([member.id.into(), json(&member.rule)?]))
+    };
+    member.rule.abridged().map(insert).transpose()
 }

@@ -1,6 +1,6 @@
 //! Between the hub's values and rows.
 
-use std::str::FromStr;
+use std::{ops::Deref, str::FromStr};
 
 use partywall_core::{
     ambient::Timestamp,
@@ -43,7 +43,7 @@ pub(super) fn profile(row: &Row) -> Stored<Profile> {
     Ok(Profile { passport: row.json(0)?, resume: row.json(1)? })
 }
 
-pub(super) const CHANNEL: &str = "SELECT terms, course, tenant FROM hub_channels";
+pub(super) const CHANNEL: &str = "SELECT terms, course FROM hub_channels";
 
 pub(super) fn channel(row: &Row) -> Stored<ChannelRecord> {
     Ok(ChannelRecord { terms: row.json(0)?, course: row.json(1)? })
@@ -58,11 +58,17 @@ pub(super) fn parsed<T: FromStr>(row: &Row, index: usize) -> Stored<T> {
     value.ok_or_else(|| StoreError::Failed("a stored name is not valid".into()))
 }
 
-pub(super) fn all<T>(rows: Vec<Row>, read: impl Fn(&Row) -> Stored<T>) -> Stored<Vec<T>> {
+pub(super) fn all<T>(
+    rows: impl Deref<Target = [Row]>,
+    read: impl Fn(&Row) -> Stored<T>,
+) -> Stored<Vec<T>> {
     rows.iter().map(read).collect()
 }
 
-pub(super) fn first<T>(rows: Vec<Row>, read: impl Fn(&Row) -> Stored<T>) -> Stored<Option<T>> {
+pub(super) fn first<T>(
+    rows: impl Deref<Target = [Row]>,
+    read: impl Fn(&Row) -> Stored<T>,
+) -> Stored<Option<T>> {
     rows.first().map(read).transpose()
 }
 

@@ -1,27 +1,36 @@
 //! Changes to channels. Any number share one transaction, and plain posts cost it the same few
-//! statements however many there are.
+//! statements however many there are. A change is left for a transaction of its own if its channel is
+//! large, or if it has many inbox entries to count or any task to read.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
 use partywall_core::{
     async_trait,
     hub::{
-        AgentId, ChannelId, EnvelopeId, HubError,
+        AgentId, ChannelId, EnvelopeId,
         store::{
-            Change, ChannelRecord, Digest, Entry, Facts, Member, Placed, Realm, Step, Stored, Tally,
+            Change, ChannelRecord, Digest, Entry, Facts, Member, NoStep, Placed, Realm, Step,
+            Stored, Tally,
         },
     },
     identity::Name,
+    offload,
 };
 
 use super::{
-    rows::{self, CHANNEL, MEMBER, ROWS, first, for_rows},
-    run, tasks,
+    rows::{self, MEMBER, ROWS, first, for_rows},
+    tasks,
 };
-use crate::database::{Batched, Link, Param, Query, json};
+use crate::database::{Batched, By, Link, Param, Query, json};
+
+/// The most that a channel in a shared transaction takes: some 200 participants, or a small workflow.
+const SMALL_CHANNEL_BYTES: usize = 8 << 10;
+
+/// The most inbox entries that a shared transaction counts for one change.
+const SMALL_RECOUNT: u64 = 2048;
 
 pub(crate) struct ChannelWrite {
     pub(super) realm: Realm,
@@ -31,24 +40,47 @@ pub(crate) struct ChannelWrite {
 #[async_trait]
 impl Batched for ChannelWrite {
     type Key = ChannelId;
-    type Outcome = Result<Step, HubError>;
+    type Outcome = Result<Step, NoStep>;
 
     fn key(&self) -> ChannelId {
         self.change.channel()
     }
 
+    fn by(&self) -> By<'_> {
+        By::from(&self.realm)
+    }
+
+    fn bytes(&self) -> usize {
+        self.change.weight()
+    }
+
     /// Decides each change in turn and writes the steps. No two may be of one channel.
-    async fn apply(link: &mut Link, batch: &[Arc<Self>]) -> Stored<Vec<Self::Outcome>> {
-        let mut locked = Locked::take(link, batch).await?;
+    async fn apply(
+        link: &mut Link,
+        batch: &[Arc<Self>],
+        is_shared: bool,
+    ) -> Stored<Vec<Option<Self::Outcome>>> {
+        let mut locked = Locked::take(link, batch, is_shared).await?;
         let (mut outcomes, mut writes) = (Vec::new(), Writes::default());
         for item in batch {
-            let facts = locked.facts(link, item).await?;
-            let outcome = item.change.decide(facts);
-            if let Ok(step) = &outcome {
-                writes.add(step, item, &mut locked.members)?;
-                write_rare_parts(link, step, item).await?;
+            let (realm, id) = (&item.realm, item.change.channel());
+            if locked.large.contains(&id) || is_shared && item.change.task().is_some() {
+                outcomes.push(None);
+                continue;
             }
-            outcomes.push(outcome);
+            let facts = locked.facts(link, item).await?;
+            let outcome =
+                offload(if is_shared { 0 } else { usize::MAX }, || item.change.decide(facts));
+            if let Ok(step) = &outcome {
+                let abandons = step.ends && tasks::has_live(link, realm, id).await?;
+                if abandons && is_shared {
+                    outcomes.push(None);
+                    continue;
+                }
+                writes.add(step, item, &mut locked.members)?;
+                write_rare_parts(link, step, item, abandons).await?;
+            }
+            outcomes.push(Some(outcome));
         }
         link.write_together(writes.into_statements()).await.map(|()| outcomes)
     }
@@ -58,36 +90,78 @@ impl Batched for ChannelWrite {
 #[derive(Default)]
 struct Locked {
     channels: HashMap<(Name, ChannelId), ChannelRecord>,
+    /// The channels whose changes are passed over.
+    large: HashSet<ChannelId>,
     members: HashMap<AgentId, Member>,
     repeated: HashMap<ChannelId, EnvelopeId>,
 }
 
 impl Locked {
-    async fn take(link: &mut Link, batch: &[Arc<ChannelWrite>]) -> Stored<Self> {
+    async fn take(link: &mut Link, batch: &[Arc<ChannelWrite>], is_shared: bool) -> Stored<Self> {
         let mut locked = Self::default();
-        for query in in_id_order(CHANNEL, batch.iter().map(|item| item.change.channel())) {
-            for row in link.lock(query).await? {
-                let channel = rows::channel(&row)?;
-                locked.channels.insert((rows::parsed(&row, 2)?, channel.id()), channel);
-            }
-        }
+        locked
+            .take_channels(link, batch, if is_shared { SMALL_CHANNEL_BYTES } else { usize::MAX })
+            .await?;
         let involved = batch.iter().flat_map(|item| item.change.involved(locked.channel(item)));
-        for query in in_id_order(MEMBER, involved) {
+        for query in in_id_order(&Query::new(MEMBER), involved) {
             let members = rows::all(link.lock(query).await?, rows::member)?;
             locked.members.extend(members.into_iter().map(|member| (member.id, member)));
         }
-        locked.recount(link, batch.len() as u64).await?;
+        locked.recount(link, batch, if is_shared { SMALL_RECOUNT } else { u64::MAX }).await?;
         locked.find_repeats(link, batch).await?;
         Ok(locked)
     }
 
-    async fn recount(&mut self, link: &mut Link, posts: u64) -> Stored<()> {
-        let doubtful = self.members.values().filter(|member| member.may_overflow(posts));
+    async fn take_channels(
+        &mut self,
+        link: &mut Link,
+        batch: &[Arc<ChannelWrite>],
+        most: usize,
+    ) -> Stored<()> {
+        let select = Query::new(
+            "SELECT CASE WHEN octet_length(terms) + octet_length(course) <= ? THEN terms END,
+                CASE WHEN octet_length(course) <= ? THEN course END, tenant, id FROM hub_channels",
+        );
+        for query in in_id_order(
+            &select.bind(most).bind(most),
+            batch.iter().map(|item| item.change.channel()),
+        ) {
+            for row in link.lock(query).await? {
+                let id = row.uuid(3)?.into();
+                match row.maybe_text(0)? {
+                    Some(_) => {
+                        _ = self.channels.insert((rows::parsed(&row, 2)?, id), rows::channel(&row)?)
+                    }
+                    None => _ = self.large.insert(id),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn recount(
+        &mut self,
+        link: &mut Link,
+        batch: &[Arc<ChannelWrite>],
+        most: u64,
+    ) -> Stored<()> {
+        let (posts, mut doubtful) = (batch.len() as u64, BTreeSet::new());
+        for item in batch {
+            let involved = item.change.involved(self.channel(item));
+            let members = involved.iter().filter_map(|id| self.members.get(id));
+            let members = members.filter(|member| member.may_overflow(posts));
+            if members.clone().map(|member| member.tally.pending).sum::<u64>() > most {
+                self.large.insert(item.change.channel());
+            } else {
+                doubtful.extend(members.map(|member| member.id));
+            }
+        }
         let count = "SELECT agent, (
                 SELECT count(*) FROM hub_owed JOIN hub_channels ON id = channel
                 WHERE recipient = agent AND is_content = 1 AND ended_at IS NULL
             ) FROM doubtful";
-        for query in for_rows("doubtful (agent)", doubtful.map(|it| [it.id.into()]), count) {
+        for query in for_rows("doubtful (agent)", doubtful.into_iter().map(|id| [id.into()]), count)
+        {
             for row in link.fetch(query).await? {
                 let (id, pending) = (row.uuid(0)?.into(), row.int(1)?);
                 self.members.entry(id).and_modify(|member| member.tally.pending = pending);
@@ -133,30 +207,39 @@ impl Locked {
 
 /// Rows are locked in one order on every replica, so that batches cannot deadlock.
 fn in_id_order<Id: Ord + Copy + Into<Param>>(
-    select: &'static str,
+    select: &Query,
     ids: impl Iterator<Item = Id>,
 ) -> Vec<Query> {
     let ids = Vec::from_iter(ids.collect::<BTreeSet<_>>());
-    let statement = |ids: &[Id]| Query::new(select).push("WHERE id").among(ids.iter().copied());
+    let statement = |ids: &[Id]| select.clone().push("WHERE id").among(ids.iter().copied());
     ids.chunks(ROWS).map(|ids| statement(ids).push("ORDER BY id")).collect()
 }
 
 /// What a plain post never needs is written at once, so that the next change sees it.
-async fn write_rare_parts(link: &mut Link, step: &Step, item: &ChannelWrite) -> Stored<()> {
+async fn write_rare_parts(
+    link: &mut Link,
+    step: &Step,
+    item: &ChannelWrite,
+    abandons: bool,
+) -> Stored<()> {
     let (realm, channel) = (&item.realm, &step.channel);
     if let Some(creator) = item.change.creator() {
+        let author = step.members.iter().find(|it| it.id == creator).map(|it| it.owner.subject());
         let fixed = [channel.id().into(), realm.tenant().into(), creator.into()];
-        let values = fixed.into_iter().chain(progress(channel)?).chain([json(&channel.terms)?]);
+        let values = fixed
+            .into_iter()
+            .chain(progress(channel)?)
+            .chain([json(&channel.terms)?, author.into()]);
         let insert = Query::new("INSERT INTO hub_channels VALUES").row(values);
         link.fetch(insert).await?;
         let seats = channel.participants().iter().map(|&agent| [agent.into(), channel.id().into()]);
         let seat = "INSERT INTO hub_participants SELECT * FROM seats";
-        run(link, for_rows("seats (agent, channel)", seats, seat)).await?;
+        link.run(for_rows("seats (agent, channel)", seats, seat)).await?;
     }
     if let Some(task) = &step.task {
         tasks::update(link, realm, task).await?;
     }
-    match channel.ended_at().filter(|_| step.ends) {
+    match channel.ended_at().filter(|_| abandons) {
         Some(now) => tasks::abandon(link, realm, channel.id(), now).await,
         None => Ok(()),
     }

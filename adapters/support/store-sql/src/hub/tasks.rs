@@ -10,12 +10,15 @@ use partywall_core::{
 
 use super::{
     one,
-    rows::{self, CHANNEL, MEMBER, all, first},
+    rows::{self, CHANNEL, MEMBER, first},
     within,
 };
 use crate::database::{Link, Param, Query, json};
 
-pub(super) const RECORD: &str = "SELECT record FROM hub_tasks";
+const RECORD: &str = "SELECT record FROM hub_tasks";
+
+/// A record may take 1 MiB.
+const ABANDONED_AT_ONCE: usize = 16;
 
 const COLUMNS: &str = "(author, owner, channel, state, seen_at, due_at, ended_at, record)";
 
@@ -54,6 +57,12 @@ pub(super) async fn update(link: &mut Link, realm: &Realm, record: &TaskRecord) 
     link.fetch(of_record(update, realm, record)).await.map(drop)
 }
 
+pub(super) async fn has_live(link: &mut Link, realm: &Realm, channel: ChannelId) -> Stored<bool> {
+    let live = within("SELECT 1 FROM hub_tasks", realm)
+        .push("AND channel = ? AND ended_at IS NULL LIMIT 1");
+    Ok(!link.fetch(live.bind(channel)).await?.is_empty())
+}
+
 /// Ends the live tasks of a channel that has ended.
 pub(super) async fn abandon(
     link: &mut Link,
@@ -61,14 +70,20 @@ pub(super) async fn abandon(
     channel: ChannelId,
     now: Timestamp,
 ) -> Stored<()> {
-    let live = within(RECORD, realm)
-        .push("AND channel = ? AND ended_at IS NULL ORDER BY id")
-        .bind(channel);
-    for mut record in all(link.lock(live).await?, |row| row.json::<TaskRecord>(0))? {
-        record.abandon(now);
-        update(link, realm, &record).await?;
+    let live =
+        within(RECORD, realm).push("AND channel = ? AND ended_at IS NULL ORDER BY id LIMIT ?");
+    let live = live.bind(channel).bind(ABANDONED_AT_ONCE);
+    loop {
+        let records = link.lock(live.clone()).await?;
+        for row in &records {
+            let mut record: TaskRecord = row.json(0)?;
+            record.abandon(now);
+            update(link, realm, &record).await?;
+        }
+        if records.len() < ABANDONED_AT_ONCE {
+            return Ok(());
+        }
     }
-    Ok(())
 }
 
 /// Selects the ids of the matching tasks that a connection may see.

@@ -15,7 +15,7 @@ use partywall_core::{
 use super::rows::{self, BINDING, ROWS, all, parsed};
 use crate::{
     SqlStore,
-    database::{Link, Query},
+    database::{By, Link, Query},
 };
 
 /// The most rows that one statement of a purge deletes, so that it holds up no post for long.
@@ -41,7 +41,7 @@ impl HubUpkeep for SqlStore {
                     ) FROM r JOIN hub_identities i ON i.id = r.recipient AND i.endpoint = r.endpoint)",
                 )
         };
-        self.write(receipts.chunks(ROWS).map(delete).collect()).await
+        self.database.write(By::Upkeep, receipts.chunks(ROWS).map(delete).collect()).await
     }
 
     async fn erase_from_hub(&self, person: &Principal) -> Stored<Erased> {
@@ -54,7 +54,9 @@ impl HubUpkeep for SqlStore {
                 Query::new("UPDATE hub_identities SET endpoint = ?").bind(EndpointId::default());
             let bound = release.push("WHERE id IN (SELECT id FROM hub_identities WHERE endpoint");
             let in_order = bound.among(endpoints.iter().copied()).push("ORDER BY id");
-            self.write(vec![in_order.push(self.database.dialect.for_update).push(")")]).await?;
+            self.database
+                .write(By::Upkeep, vec![in_order.push(self.database.dialect.for_update).push(")")])
+                .await?;
         }
         Ok(())
     }
@@ -64,7 +66,7 @@ impl HubUpkeep for SqlStore {
             "WHERE endpoint BETWEEN ? AND ? AND EXISTS (SELECT 1 FROM hub_owed WHERE recipient = id)",
         );
         let query = query.bind(*endpoints.start()).bind(*endpoints.end());
-        all(self.database.read(query).await?, rows::binding)
+        all(self.database.read(By::Upkeep, query).await?, rows::binding)
     }
 
     async fn owed_at(&self, endpoint: EndpointId) -> Stored<Vec<(Name, AgentId)>> {
@@ -72,30 +74,66 @@ impl HubUpkeep for SqlStore {
             "SELECT tenant, id FROM hub_identities
             WHERE endpoint = ? AND EXISTS (SELECT 1 FROM hub_owed WHERE recipient = id)",
         );
-        let rows = self.database.read(query.bind(endpoint)).await?;
+        let rows = self.database.read(By::Upkeep, query.bind(endpoint)).await?;
         all(rows, |row| Ok((parsed(row, 0)?, row.uuid(1)?.into())))
     }
 
     async fn due_channels(&self, now: Timestamp, limit: usize) -> Stored<Vec<(Name, ChannelId)>> {
-        let rows = self.database.read(due("hub_channels", now, limit)).await?;
+        let rows = self.database.read(By::Upkeep, due("hub_channels", now, limit)).await?;
         all(rows, |row| Ok((parsed(row, 0)?, row.uuid(1)?.into())))
     }
 
     async fn due_tasks(&self, now: Timestamp, limit: usize) -> Stored<Vec<(Name, TaskId)>> {
-        let rows = self.database.read(due("hub_tasks", now, limit)).await?;
+        let rows = self.database.read(By::Upkeep, due("hub_tasks", now, limit)).await?;
         all(rows, |row| Ok((parsed(row, 0)?, parsed(row, 1)?)))
     }
 
+    async fn deserted_channels(&self, limit: usize) -> Stored<Vec<(Name, ChannelId)>> {
+        let query = Query::new(
+            "SELECT tenant, id FROM hub_channels
+            WHERE ended_at IS NULL AND NOT EXISTS (SELECT 1 FROM hub_participants WHERE channel = id) LIMIT ?",
+        );
+        all(self.database.read(By::Upkeep, query.bind(limit)).await?, |row| {
+            Ok((parsed(row, 0)?, row.uuid(1)?.into()))
+        })
+    }
+
+    async fn unowned_tasks(
+        &self,
+        after: Option<(Name, TaskId)>,
+        limit: usize,
+    ) -> Stored<Vec<(Name, TaskId)>> {
+        let (tenant, id) =
+            after.as_ref().map_or(("", ""), |(tenant, id)| (tenant.as_str(), id.as_str()));
+        let query = Query::new(
+            "SELECT tenant, id FROM hub_tasks WHERE channel IS NULL AND ended_at IS NULL AND (tenant, id) > (?, ?)
+                AND NOT EXISTS (SELECT 1 FROM hub_identities i WHERE i.id = owner)
+            ORDER BY tenant, id LIMIT ?",
+        );
+        let rows = self.database.read(By::Upkeep, query.bind(tenant).bind(id).bind(limit)).await?;
+        all(rows, |row| Ok((parsed(row, 0)?, parsed(row, 1)?)))
+    }
+
+    async fn forget_task(&self, tenant: &Name, id: &TaskId) -> Stored<()> {
+        let delete = Query::new("DELETE FROM hub_tasks WHERE tenant = ? AND id = ?");
+        self.database.write(By::Upkeep, vec![delete.bind(tenant).bind(id.as_str())]).await
+    }
+
     async fn purge(&self, before: Timestamp) -> Stored<bool> {
-        let mut more =
-            self.database.transact(move |link| Box::pin(purge_channels(link, before))).await?;
+        let mut more = self
+            .database
+            .transact(By::Upkeep, move |link| Box::pin(purge_channels(link, before)))
+            .await?;
         for stale in [
             "DELETE FROM hub_tasks WHERE (tenant, id) IN (SELECT tenant, id FROM hub_tasks WHERE ended_at < ?",
             "DELETE FROM hub_observations WHERE (agent, task) IN (
                 SELECT agent, task FROM hub_observations WHERE counted_at < ?",
         ] {
             let stale = Query::new(stale).bind(before);
-            more |= self.database.transact(|link| Box::pin(delete_some(link, stale))).await?;
+            more |= self
+                .database
+                .transact(By::Upkeep, |link| Box::pin(delete_some(link, stale)))
+                .await?;
         }
         Ok(more)
     }

@@ -1,5 +1,6 @@
 //! The ports for sessions and tasks.
 
+mod deliveries;
 mod reach;
 mod upkeep;
 mod views;
@@ -13,8 +14,8 @@ use partywall_core::{
     conversation::{Lookup, Place, Session, SessionKey, Standing},
     identity::Scope,
     store::{
-        Cursor, Fingerprint, SessionPage, SessionQuery, SessionStore, StoreError, TaskPage,
-        TaskQuery, Write,
+        Cursor, Fingerprint, HISTORY_PAGE_BYTES, Order, SessionPage, SessionQuery, SessionStore,
+        StoreError, TaskPage, TaskQuery, Write,
     },
     task::{Event, Position, Stage, Task, TaskId, TaskView},
 };
@@ -25,7 +26,7 @@ pub(crate) use write::TaskWrite;
 
 use crate::{
     SqlStore,
-    database::{Query, json},
+    database::{By, Query, json},
 };
 
 #[async_trait]
@@ -41,12 +42,8 @@ impl SessionStore for SqlStore {
         id: TaskId,
         since: Position,
     ) -> Result<Option<TaskView>, StoreError> {
-        // `|| ''` steers the planner to the index that ends in the id.
-        let selection = visible_to(scope.principal())
-            .push("AND id = ? AND agent || '' = ?")
-            .bind(id.0)
-            .bind(agent);
-        Ok(views::read(&self.database, selection, since).await?.pop())
+        let selection = by_id(scope, agent).push("= ?").bind(id.0);
+        views::one(&self.database.reader(scope).await?, selection, since).await
     }
 
     async fn repeated(
@@ -59,7 +56,12 @@ impl SessionStore for SqlStore {
         )
         .bind(&fingerprint.0[..])
         .append(visible_to(scope.principal()));
-        self.database.read(query).await?.first().map(|row| row.uuid(0).map(TaskId)).transpose()
+        self.database
+            .read(scope, query)
+            .await?
+            .first()
+            .map(|row| row.uuid(0).map(TaskId))
+            .transpose()
     }
 
     async fn tasks(
@@ -74,22 +76,21 @@ impl SessionStore for SqlStore {
             .push_some("AND context_id = ?", query.context_id.as_deref())
             .append(in_stage(query.stage))
             .push_some("AND status_at >= ?", query.since);
-        let page = below(matching.clone(), "AND (status_at, id) < (?, ?)", query.after)
-            .push("ORDER BY status_at DESC, id DESC LIMIT ?")
-            .bind(query.limit.saturating_add(1));
+        let page = below(matching.clone(), "AND (status_at, id) < (?, ?)", query.after);
         let since = if query.with_logs { Position::START } else { Position::END };
-        let mut tasks = views::read(&self.database, page, since).await?;
-        let more = tasks.len() > query.limit;
-        tasks.truncate(query.limit);
-
-        let total = if more || query.after.is_some() {
-            let counted =
-                self.database.read(Query::new("SELECT count(*) FROM tasks WHERE").append(matching));
-            counted.await?.first().map_or(Ok(0), |row| row.int(0))?
-        } else {
-            tasks.len() as u64
+        let reader = self.database.reader(scope).await?;
+        let (tasks, next) =
+            views::page(&reader, page, by_id(scope, agent), since, query.limit).await?;
+        let total = match query.with_total {
+            false => None,
+            true if next.or(query.after).is_none() && query.limit > 0 => Some(tasks.len() as u64),
+            true => {
+                let counted =
+                    reader.read(Query::new("SELECT count(*) FROM tasks WHERE").append(matching));
+                counted.await?.first().map(|row| row.int(0)).transpose()?
+            }
         };
-        Ok(TaskPage::new(tasks, total, more))
+        Ok(TaskPage::new(tasks, total, next))
     }
 
     async fn open_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
@@ -97,8 +98,9 @@ impl SessionStore for SqlStore {
             return Ok(false);
         }
         let row = write::session_row(session)?;
-        let opened =
-            self.database.transact(|link| Box::pin(write::OPEN_SESSIONS.run(link, vec![row])));
+        let opened = self
+            .database
+            .transact(permit.scope(), |link| Box::pin(write::OPEN_SESSIONS.run(link, vec![row])));
         Ok(!opened.await?.is_empty())
     }
 
@@ -113,7 +115,7 @@ impl SessionStore for SqlStore {
         .bind(context_id)
         .append(reached_by(scope.principal()))
         .push(") AS s ON true LEFT JOIN tasks AS t ON t.session = s.key AND t.lease_until IS NOT NULL");
-        let rows = self.database.read(query).await?;
+        let rows = self.database.read(scope, query).await?;
         let Some(first) = rows.first() else { return Ok(Lookup::Free) };
         let Some(session) = first.maybe_json(0)? else { return Ok(Lookup::Taken) };
         let leased = rows.iter().filter_map(|row| row.maybe_json::<Task>(2).transpose());
@@ -136,7 +138,7 @@ impl SessionStore for SqlStore {
         let page = below(matching, "AND (active_at, key) < (?, ?)", query.after)
             .push("ORDER BY active_at DESC, key DESC LIMIT ?")
             .bind(query.limit.saturating_add(1));
-        let rows = self.database.read(page).await?;
+        let rows = self.database.read(scope, page).await?;
         let sessions = rows.iter().take(query.limit).map(|row| row.json(0));
         Ok(SessionPage::new(sessions.collect::<Result<_, _>>()?, rows.len() > query.limit))
     }
@@ -146,16 +148,26 @@ impl SessionStore for SqlStore {
         scope: &Scope,
         session: SessionKey,
         turns: Range<u64>,
+        order: Order,
     ) -> Result<Vec<(u64, Event)>, StoreError> {
         let query = Query::new(
-            "SELECT turn, events FROM segments WHERE turn >= ? AND turn < ? AND session =",
+            "WITH sizes AS (
+                SELECT session, turn, sum(octet_length(events)) AS size FROM segments
+                WHERE turn >= ? AND turn < ? AND session =",
         )
         .bind(turns.start)
         .bind(turns.end)
         .append(reached_session(scope, session))
-        .push("ORDER BY turn, log_end");
+        .push("GROUP BY session, turn) SELECT s.turn, events, log_end FROM (SELECT *, sum(size) OVER (ORDER BY turn")
+        .push(if order == Order::OldestFirst { "ASC" } else { "DESC" })
+        .push(") - size AS ahead FROM sizes) AS w CROSS JOIN segments AS s
+               WHERE s.session = w.session AND s.turn = w.turn AND ahead < ?")
+        .bind(HISTORY_PAGE_BYTES);
+        let rows = self.database.read(scope, query).await?;
+        let mut in_order = Vec::from_iter(&*rows);
+        in_order.sort_by_cached_key(|row| (row.int::<u64>(0).ok(), row.int::<u64>(2).ok()));
         let mut history = Vec::new();
-        for row in self.database.read(query).await? {
+        for row in in_order {
             let (turn, events): (u64, Vec<Event>) = (row.int(0)?, row.json(1)?);
             history.extend(events.into_iter().map(|event| (turn, event)));
         }
@@ -171,15 +183,20 @@ impl SessionStore for SqlStore {
         let update = Query::new("UPDATE sessions SET memo = ? WHERE key =")
             .bind(json(memo)?)
             .append(reached_session(permit.scope(), session));
-        self.database.transact(|link| Box::pin(link.fetch(update))).await.map(drop)
+        self.database.write(permit.scope(), vec![update]).await
     }
 
     async fn delete_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
         let unchanged = Query::new("turns = ? AND key =")
             .bind(session.turns)
             .append(reached_session(permit.scope(), session.key));
-        Ok(upkeep::delete_sessions(&self.database, unchanged).await? > 0)
+        Ok(upkeep::delete_sessions(&self.database, By::from(permit.scope()), unchanged).await? > 0)
     }
+}
+
+/// A selection of tasks that ends in `id`. `|| ''` steers the planner to the index that ends in the id.
+fn by_id(scope: &Scope, agent: &str) -> Query {
+    visible_to(scope.principal()).push("AND agent || '' = ? AND id").bind(agent)
 }
 
 /// A subquery for a session's key, or null if it is out of reach. The inner `LIMIT` makes the
@@ -191,11 +208,14 @@ fn reached_session(scope: &Scope, session: SessionKey) -> Query {
         .push(")")
 }
 
-/// Each prompt looks for a task that waits for input, and a planner matches only a literal to the
-/// index of those.
+/// Prompts and consoles look for unfinished tasks. Each kind has a partial index, which a planner
+/// matches only to a literal condition.
 fn in_stage(stage: Option<Stage>) -> Query {
     match stage {
         Some(Stage::InputRequired) => Query::new("AND state = 'input-required'"),
+        Some(stage @ (Stage::Submitted | Stage::Working)) => {
+            Query::new("AND lease_until IS NOT NULL AND state = ?").bind(stage.as_str())
+        }
         _ => Query::default().push_some("AND state = ?", stage.map(Stage::as_str)),
     }
 }

@@ -9,13 +9,13 @@ use partywall_core::{
     async_trait,
     identity::Principal,
     store::{Erased, StoreError, Upkeep},
-    task::{Position, Task, TaskKey, TaskView},
+    task::{Task, TaskKey},
 };
 
-use super::{reach::reached_by, views};
+use super::reach::reached_by;
 use crate::{
     SqlStore,
-    database::{Database, Link, Param, Query},
+    database::{By, Database, Link, Param, Query},
 };
 
 const BATCH: usize = 256;
@@ -37,7 +37,7 @@ impl Upkeep for SqlStore {
                  WHERE t.session {is_key} AND t.lease_until + 0 > {now}",
                 );
             let mut held = HashMap::new();
-            for row in self.database.read(leases).await? {
+            for row in &*self.database.read(By::Liveness, leases).await? {
                 let left = Duration::from_micros(row.int(3)?);
                 held.insert((row.uuid(0)?, row.int(1)?), (row.int::<u64>(2)?, left));
             }
@@ -50,10 +50,45 @@ impl Upkeep for SqlStore {
         Ok(revisions)
     }
 
-    async fn lapsed(&self, limit: usize) -> Result<Vec<TaskView>, StoreError> {
-        let selection =
-            Query::new("lease_until IS NOT NULL AND lease_until <= {now} LIMIT ?").bind(limit);
-        views::read(&self.database, selection, Position::START).await
+    async fn lapsed(&self, limit: usize) -> Result<Vec<Task>, StoreError> {
+        let lapsed = Query::new(
+            "SELECT record FROM tasks WHERE lease_until IS NOT NULL AND lease_until <= {now} LIMIT ?",
+        );
+        self.database
+            .read(By::Upkeep, lapsed.bind(limit))
+            .await?
+            .iter()
+            .map(|row| row.json(0))
+            .collect()
+    }
+
+    async fn revisions(&self, tasks: &[TaskKey]) -> Result<Vec<Option<u64>>, StoreError> {
+        let revision = "SELECT n, (
+            SELECT revision FROM tasks AS t WHERE t.session = w.session AND t.first_turn = w.first_turn
+               AND (expires_at IS NULL OR expires_at > {now})
+        ) FROM w";
+        let row = |n: usize, key: &TaskKey| [n.into(), key.session.0.into(), key.first_turn.into()];
+        look_up(&self.database, "w (n, session, first_turn)", tasks, row, revision).await
+    }
+
+    /// Not only the very latest, since a replica whose clock is behind writes below that.
+    async fn activity(&self, of: &[(Principal, String)]) -> Result<Vec<u64>, StoreError> {
+        let sums = "SELECT n, CAST((
+                SELECT coalesce(sum(status_at % 1000000007 + revision), 0) FROM (
+                    SELECT status_at, revision FROM tasks AS t
+                    WHERE t.tenant = w.tenant AND t.subject = w.subject AND t.agent = w.agent
+                    ORDER BY status_at DESC LIMIT 8) AS latest
+            ) + (
+                SELECT coalesce(sum(active_at % 1000000007), 0) FROM (
+                    SELECT active_at FROM sessions AS s
+                    WHERE s.tenant = w.tenant AND s.subject = w.subject AND s.agent = w.agent
+                    ORDER BY active_at DESC LIMIT 8) AS latest
+            ) AS bigint) FROM w";
+        let row = |n: usize, (person, agent): &(Principal, String)| {
+            [n.into(), person.tenant().into(), person.subject().into(), agent.as_str().into()]
+        };
+        let sums = look_up(&self.database, "w (n, tenant, subject, agent)", of, row, sums).await?;
+        Ok(sums.into_iter().map(Option::unwrap_or_default).collect())
     }
 
     async fn sweep_tasks(&self) -> Result<(), StoreError> {
@@ -67,17 +102,42 @@ impl Upkeep for SqlStore {
                     AND (lease_until IS NOT NULL OR status_at > {now} - ?))",
         );
         let is_idle = is_idle.bind(idle).bind(idle);
-        while delete_sessions(&self.database, is_idle.clone()).await? > 0 {}
+        while delete_sessions(&self.database, By::Upkeep, is_idle.clone()).await? > 0 {}
         Ok(())
     }
 
     async fn erase(&self, person: &Principal) -> Result<Erased, StoreError> {
         let mut sessions = 0;
-        while let deleted @ 1.. = delete_sessions(&self.database, reached_by(person)).await? {
+        while let deleted @ 1.. =
+            delete_sessions(&self.database, By::Upkeep, reached_by(person)).await?
+        {
             sessions += deleted;
         }
         Ok(Erased { sessions, refusals: delete_tasks(&self.database, reached_by(person)).await? })
     }
+}
+
+/// A number for each key, from a statement that gives it beside the key's index.
+async fn look_up<K, const N: usize>(
+    database: &Database,
+    name_and_columns: &'static str,
+    keys: &[K],
+    row: fn(usize, &K) -> [Param; N],
+    select: &'static str,
+) -> Result<Vec<Option<u64>>, StoreError> {
+    let mut found = vec![None; keys.len()];
+    for (keys, found) in keys.chunks(BATCH).zip(found.chunks_mut(BATCH)) {
+        let rows = Vec::from_iter(keys.iter().enumerate().map(|(index, key)| row(index, key)));
+        for row in &*database
+            .read(By::Upkeep, Query::with_rows(name_and_columns, rows).push(select))
+            .await?
+        {
+            if let Some(place) = found.get_mut(row.int::<usize>(0)?) {
+                *place = row.maybe_int(1)?;
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// In the order in which a batch of writes locks its rows, so that the two cannot deadlock.
@@ -97,12 +157,13 @@ async fn extend(
         )
         .bind(ttl)
         .bind(ttl);
-    database.transact(|link| Box::pin(link.fetch(update))).await.map(drop)
+    database.write(By::Liveness, vec![update]).await
 }
 
 /// Deletes up to a batch of the sessions that meet `condition`, with all that hangs on them.
 pub(super) async fn delete_sessions(
     database: &Database,
+    by: By<'_>,
     condition: Query,
 ) -> Result<usize, StoreError> {
     // The condition is repeated, so that it is checked again on a row that changed meanwhile.
@@ -112,15 +173,18 @@ pub(super) async fn delete_sessions(
         .bind(BATCH)
         .append(condition)
         .push("RETURNING key");
-    database.transact(|link| Box::pin(delete_with_dependents(link, delete))).await
+    database.transact(by, |link| Box::pin(delete_with_dependents(link, delete))).await
 }
 
 async fn delete_with_dependents(link: &mut Link, delete: Query) -> Result<usize, StoreError> {
     let deleted = link.fetch(delete).await?;
     let keys = deleted.iter().map(|row| row.uuid(0)).collect::<Result<Vec<_>, _>>()?;
     if !keys.is_empty() {
-        for rest in ["DELETE FROM tasks WHERE session", "DELETE FROM segments WHERE session"] {
-            link.fetch(Query::new(rest).among(keys.clone())).await?;
+        for table in ["tasks", "segments", "deliveries"] {
+            link.fetch(
+                Query::new("DELETE FROM").push(table).push("WHERE session").among(keys.clone()),
+            )
+            .await?;
         }
     }
     Ok(keys.len())
@@ -136,10 +200,10 @@ async fn delete_tasks(database: &Database, condition: Query) -> Result<usize, St
         .push(database.dialect.for_update)
         .push(") RETURNING record");
     // Mostly there is none, and a read takes no lock.
-    let (mut batch, mut deleted) = (database.read(any).await?.len(), 0);
+    let (mut batch, mut deleted) = (database.read(By::Upkeep, any).await?.len(), 0);
     while batch > 0 {
         let delete = delete.clone();
-        batch = database.transact(|link| Box::pin(delete_batch(link, delete))).await?;
+        batch = database.transact(By::Upkeep, |link| Box::pin(delete_batch(link, delete))).await?;
         deleted += batch;
     }
     Ok(deleted)

@@ -1,27 +1,32 @@
 //! Applies a batch of task writes with one statement for each kind of change.
 //!
-//! Sessions go first, then tasks, then logs. Each step takes only the writes that the one before
+//! Sessions go first, then tasks, then logs and deliveries. Each step takes only the writes that the one before
 //! it applied, and every transaction that touches these tables locks them in this order.
 
 use std::{collections::HashSet, sync::Arc};
 
 use partywall_core::{
-    async_trait,
+    Weigh, async_trait,
     conversation::Session,
+    identity::Principal,
+    offload,
     store::{Claim, Guard, StoreError, Timer, Write},
 };
 use uuid::Uuid;
 
-use super::reach::owner_columns;
-use crate::database::{Batched, Link, Param, Query, json};
+use super::{deliveries, reach::owner_columns};
+use crate::database::{Batched, By, Link, Param, Query, json};
 
 /// A [`Write`], already in the form of the rows that it makes.
 pub(crate) struct TaskWrite {
+    by: Principal,
+    bytes: usize,
     session: Uuid,
     opens: Option<[Param; 10]>,
     advances: Option<[Param; 8]>,
     task: TaskRow,
     segment: Option<[Param; 5]>,
+    deliveries: Vec<[Param; 6]>,
 }
 
 /// Either a new task, with its fingerprint, or a change to one.
@@ -46,9 +51,16 @@ impl TaskWrite {
             }
         };
         let (turn, log_end) = (task.turn.into(), task.log_end.0.into());
-        let segment = [session.into(), turn, log_end, first_turn.into(), json(events)?];
+        let bytes = events.weight() + task.weight();
+        let (events_json, task_row) = offload(bytes, || (json(events), TaskRow::new(write)));
+        let segment = [session.into(), turn, log_end, first_turn.into(), events_json?];
         let segment = (!events.is_empty()).then_some(segment);
-        Ok(Self { session, opens, advances, task: TaskRow::new(write)?, segment })
+        let deliveries = write
+            .deliveries()
+            .map(|it| deliveries::row(&it, task.log_end))
+            .collect::<Result<_, _>>()?;
+        let by = write.by().clone();
+        Ok(Self { by, bytes, session, opens, advances, task: task_row?, segment, deliveries })
     }
 }
 
@@ -154,6 +166,13 @@ const APPEND_SEGMENTS: Step<5> = Step(
     "INSERT INTO segments (session, turn, log_end, first_turn, events) SELECT * FROM w",
 );
 
+const OWE_DELIVERIES: Step<6> = Step(
+    "w (session, first_turn, hook, person, owed, record)",
+    "INSERT INTO deliveries (session, first_turn, hook, person, owed, record, due_at)
+     SELECT *, {now} FROM w WHERE true
+     ON CONFLICT (session, first_turn, hook) DO UPDATE SET owed = excluded.owed",
+);
+
 impl<const N: usize> Step<N> {
     /// Runs the statement if there are rows for it, and returns the sessions that it names.
     pub(super) async fn run(
@@ -178,7 +197,19 @@ impl Batched for TaskWrite {
         self.session
     }
 
-    async fn apply(link: &mut Link, batch: &[Arc<Self>]) -> Result<Vec<bool>, StoreError> {
+    fn by(&self) -> By<'_> {
+        By::Subject(&self.by)
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    async fn apply(
+        link: &mut Link,
+        batch: &[Arc<Self>],
+        _: bool,
+    ) -> Result<Vec<Option<bool>>, StoreError> {
         let mut writes: Vec<&Self> = batch.iter().map(Arc::as_ref).collect();
         // One order on every replica, so that two batches seldom wait on each other in a ring.
         writes.sort_unstable_by_key(|write| write.session);
@@ -193,12 +224,15 @@ impl Batched for TaskWrite {
         applied.extend(UPDATE_TASKS.run(link, rows(&writes, |w| &w.task.update)).await?);
         writes.retain(|write| applied.contains(&write.session));
         APPEND_SEGMENTS.run(link, rows(&writes, |w| &w.segment)).await?;
+        OWE_DELIVERIES
+            .run(link, writes.iter().flat_map(|w| w.deliveries.clone()).collect())
+            .await?;
 
         let opened_in_vain: Vec<_> = opened.difference(&applied).copied().collect();
         if !opened_in_vain.is_empty() {
             link.fetch(Query::new("DELETE FROM sessions WHERE key").among(opened_in_vain)).await?;
         }
-        Ok(batch.iter().map(|write| applied.contains(&write.session)).collect())
+        Ok(batch.iter().map(|write| Some(applied.contains(&write.session))).collect())
     }
 }
 
@@ -222,5 +256,6 @@ fn rows<const N: usize>(
     writes: &[&TaskWrite],
     row: fn(&TaskWrite) -> &Option<[Param; N]>,
 ) -> Vec<[Param; N]> {
-    writes.iter().filter_map(|write| row(write).clone()).collect()
+    let rows = writes.iter().filter_map(|write| row(write).as_ref());
+    offload(rows.clone().flatten().map(Param::bytes).sum(), || rows.cloned().collect())
 }

@@ -35,9 +35,6 @@ Examples:
   partywall serve --a2a http://127.0.0.1:9000
   partywall serve --config prod.toml --listen 0.0.0.0:7700 --store postgres://app@db/partywall";
 
-/// How long push notifications that are under way get at exit.
-const LAST_PUSHES: Duration = Duration::from_secs(2);
-
 #[derive(Args)]
 pub(crate) struct Serve {
     #[command(flatten)]
@@ -70,11 +67,11 @@ impl Serve {
 
         let store = config.store.open()?;
         let pusher = config.a2a.pusher();
-        let sessions = services::start_sessions(&config, &store, pusher.clone());
+        let sessions = services::start_sessions(&config, &store, Some(pusher.clone()));
         let hub = services::start_hub(&config, &config.hub, &store);
         let _answering = hub.answer_with(sessions.clone());
         let Doors { routes, public_url, acp } =
-            doors::open(&config, bound, &sessions, &hub, pusher.clone())?;
+            doors::open(&config, bound, &sessions, &hub, pusher)?;
         let routes = telemetry.observe(routes);
 
         tracing::info!(address = %bound, store = %config.store, "listening");
@@ -91,7 +88,7 @@ impl Serve {
         tracing::info!("draining");
         tokio::join!(hub.stop(), sessions.drain(Duration::from_secs(config.server.drain_s)));
         closing.raise();
-        tokio::join!(serving, acp.shut_down(), pusher.flush(LAST_PUSHES)).0?;
+        tokio::join!(serving, acp.shut_down()).0?;
         telemetry.finish().await;
         Ok(())
     }

@@ -7,6 +7,7 @@ use std::{
     collections::{HashMap, hash_map::Entry},
     mem,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use tokio::{
@@ -27,6 +28,8 @@ use crate::{
     lock::lock,
     sessions::Sessions,
 };
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 /// The hub's own agents answer for as long as this is kept.
 #[must_use]
@@ -77,7 +80,7 @@ impl Dispatcher {
         let cursor = |id| self.cursors.get(id).copied().unwrap_or_default();
         self.cursors = owed.iter().map(|(_, id)| (*id, cursor(id))).collect();
         for (tenant, id) in owed {
-            let realm = Realm(tenant);
+            let realm = Realm::for_upkeep(tenant);
             for resident in self.hub.store.members(&realm, &[id]).await? {
                 self.read_inbox(&realm, &resident).await?;
             }
@@ -120,9 +123,11 @@ impl Dispatcher {
 /// Whatever holds a responder up passes, or else its channel ends, so it simply tries again.
 async fn work(mut responder: Responder, channel: ChannelId, unsettled: Unsettled) {
     while let Some(receipts) = next_receipts(&unsettled, channel) {
+        let mut pause = POLL;
         while let Err(error) = responder.deal_with(&receipts).await {
             tracing::debug!(%error, "an answer waits");
-            sleep(POLL).await;
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 }

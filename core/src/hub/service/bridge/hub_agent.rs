@@ -68,7 +68,7 @@ impl Line {
 impl HubAgent {
     /// Serves the identity of this name, while `owner` holds it, to the owner's tenant.
     pub fn new(hub: Hub, identity: Name, owner: Principal) -> Self {
-        let realm = Realm(owner.tenant().clone());
+        let realm = Realm::for_upkeep(owner.tenant().clone());
         Self { hub, identity, owner, realm, reply_timeout: Duration::from_secs(600) }
     }
 
@@ -177,7 +177,11 @@ impl Agent for HubAgent {
         let (line, log_end) = self.line(&turn, self.find().await??).await?;
         let said = Vec::from_iter(turn.message().parts.iter().map(Part::describe)).join("\n");
         let prompt = Envelope::from_text(line.channel, line.identity, said);
-        let prompt = self.hub.shared.post_from(&self.realm, line.endpoint(), prompt).await?;
+        let prompt = self
+            .hub
+            .shared
+            .post_from(&Realm::on_behalf_of(turn.owner()), line.endpoint(), prompt)
+            .await?;
         let reply = timeout(self.reply_timeout, self.reply(line, prompt, log_end)).await;
         turn.say(reply.map_err(|_| "the identity did not reply within reply_timeout_s")??)?;
         Ok(turn.ending(StopReason::Finished))

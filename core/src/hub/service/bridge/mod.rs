@@ -8,6 +8,7 @@
 
 mod answering;
 mod hub_agent;
+mod outcome;
 mod residents;
 mod responder;
 

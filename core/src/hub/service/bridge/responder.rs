@@ -2,25 +2,27 @@
 //!
 //! What to do next follows from the log alone: the n-th answer is to the n-th text. Replicas that
 //! do it together submit the same message, which makes one task, and post under the same
-//! idempotency key, which makes one envelope.
+//! idempotency key, which makes one envelope. An answer can wait for a full inbox until its task has
+//! expired, so the session's history says whether a text has had its turn.
 
 use std::{collections::VecDeque, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::residence;
+use super::{outcome::Outcome, residence};
 use crate::{
     BoxError,
     access::Permit,
     content::{Message, Part},
     hub::{
-        AgentId, ChannelId, Envelope, ErrorCode, HubError, Object, event,
-        service::Shared,
+        AgentId, ChannelId, Envelope, EnvelopeId, ErrorCode, HubError, Object, event,
+        service::{CHUNK, Shared},
         store::{Member, Realm, Receipt},
     },
     principal::Name,
     sessions::{self, Accepted, Caller, Sessions, Submission},
-    task::{Event, Stage, State, TaskView},
+    store::TaskQuery,
+    task::{Stage, State, TaskView},
 };
 
 const CUT_SHORT: &str = "\n[The rest is too long for the hub.]";
@@ -77,6 +79,7 @@ impl Responder {
         let ([_], Some(asker)) = (&residents[..], others.into_iter().next()) else {
             return self.close("unregistered").await;
         };
+        self.realm = Realm::on_behalf_of(&asker.owner);
         if channel.opened().is_none() {
             let ack = Envelope::new(self.channel, self.resident, event::INVITE_ACK, Object::new());
             self.post(ack.with_idempotency_key("invite")).await?;
@@ -93,9 +96,45 @@ impl Responder {
         let Some(caller) = self.sessions.caller(permit.scope(), self.agent.as_str()) else {
             return self.close("not_served").await;
         };
-        let task = outcome(self.submit(&caller, &text).await?).await?;
-        self.answer(&text, &task).await?;
+        let outcome = match self.earlier_outcome(&caller, &text).await? {
+            Some(outcome) => outcome,
+            None => Outcome::of(&settled(self.submit(&caller, &text).await?).await?),
+        };
+        self.answer(&text, outcome).await?;
         Ok(true)
+    }
+
+    /// What came of `text`, if it has had its turn and that is over.
+    async fn earlier_outcome(
+        &self,
+        caller: &Caller,
+        text: &Envelope,
+    ) -> Result<Option<Outcome>, sessions::Error> {
+        let session = match caller.session(&self.context_id()).await {
+            Err(sessions::Error::SessionNotFound) => return Ok(None),
+            session => session?,
+        };
+        // She may have spoken in the session at another door since.
+        let (mut transcript, id) = (caller.transcript(&session), text.envelope_id.to_string());
+        while let Some(exchange) = transcript.latest().await? {
+            match exchange.message.as_ref().map(|said| said.id.as_str()) {
+                Some(said) if said == id && is_over(&exchange.state) => {
+                    let mut query = TaskQuery::first(CHUNK);
+                    query.context_id = Some(session.context_id);
+                    let mut tasks =
+                        caller.tasks(query).await?.tasks.into_iter().map(|view| view.task);
+                    let task = tasks.find(|task| task.turn == exchange.turn).map(|task| task.id);
+                    return Ok(Some(Outcome::new(task, &exchange.state, exchange.output.iter())));
+                }
+                Some(said) if EnvelopeId::parse(said).is_some() => break,
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn context_id(&self) -> String {
+        format!("hub:{}", self.channel)
     }
 
     async fn read_log(&mut self, length: u64, asker: AgentId) -> Result<(), BoxError> {
@@ -132,7 +171,7 @@ impl Responder {
         let submission = |task_id| {
             let parts = vec![Part::text(text.text().unwrap_or_default())];
             Submission::new(Message::new(text.envelope_id.to_string(), parts))
-                .in_context(Some(format!("hub:{}", self.channel)))
+                .in_context(Some(self.context_id()))
                 .on_task(task_id)
                 .deduplicated(true)
         };
@@ -145,16 +184,16 @@ impl Responder {
         }
     }
 
-    async fn answer(&self, to: &Envelope, task: &TaskView) -> Result<(), HubError> {
-        let mut words = words(task);
+    async fn answer(&self, to: &Envelope, outcome: Outcome) -> Result<(), HubError> {
+        let Outcome { task, state, mut words } = outcome;
         loop {
             let mut answer = Envelope::from_text(self.channel, self.resident, words.clone())
                 .caused_by(to.envelope_id)
                 .with_idempotency_key(to.envelope_id.to_string());
             answer.depth = to.depth;
-            answer.event_data.insert("task_id".into(), json!(task.task.id));
-            answer.event_data.insert("state".into(), task.state().stage().as_str().into());
-            if let Some((reason, _)) = task.state().shortfall() {
+            answer.event_data.extend(task.map(|id| ("task_id".into(), json!(id))));
+            answer.event_data.insert("state".into(), state.stage().as_str().into());
+            if let Some((reason, _)) = state.shortfall() {
                 answer.event_data.insert("stop_reason".into(), reason.into());
             }
             match self.post(answer).await {
@@ -177,33 +216,17 @@ impl Responder {
     }
 }
 
-/// Waits until the task ends or asks something. An approval is the person's to give, at another
-/// door, so it is waited out.
-async fn outcome(accepted: Accepted) -> Result<TaskView, sessions::Error> {
+/// An approval is the person's to give, at another door, so it is waited out.
+fn is_over(state: &State) -> bool {
+    state.has_ended() || matches!(state, State::Asking(_))
+}
+
+async fn settled(accepted: Accepted) -> Result<TaskView, sessions::Error> {
     let Accepted { mut view, mut feed, .. } = accepted;
-    while !(view.state().has_ended() || matches!(view.state(), State::Asking(_)))
+    while !is_over(view.state())
         && let Some(update) = feed.next().await?
     {
         view.apply(update.event);
     }
     Ok(view)
-}
-
-/// What the task's latest turn came to, as text. A failure is told in place of what went before.
-fn words(view: &TaskView) -> String {
-    let closing = match view.state() {
-        State::Failed(failure) => return failure.text.clone(),
-        State::Canceled => return "The task was cancelled.".into(),
-        State::Asking(parts) | State::Rejected(parts) => &parts[..],
-        _ => &[],
-    };
-    let is_question = |event: &Event| matches!(event.state(), Some(State::Asking(_)));
-    let before_ending = view.log.split_last().map_or(&[][..], |(_, before)| before);
-    let turn = before_ending.rsplit(is_question).next().unwrap_or_default();
-    let turn = TaskView::new(view.task.clone(), turn.to_vec());
-    let made = turn.artifacts().into_iter().flat_map(|artifact| artifact.parts);
-    let described = made.chain(closing.iter().cloned()).map(|part| part.describe());
-    let all = [turn.reply().into_owned()].into_iter().chain(described);
-    let words = Vec::from_iter(all.filter(|words| !words.is_empty())).join("\n");
-    view.state().shortfall().filter(|_| words.is_empty()).map_or(words, |(_, line)| line.into())
 }

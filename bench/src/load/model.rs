@@ -18,28 +18,32 @@ use tokio::{net::TcpSocket, time::sleep};
 
 use crate::{figures::millis, server::Site};
 
-pub(super) const CHUNK_BYTES: usize = 100;
+pub(crate) const CHUNK_BYTES: usize = 100;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Starts a model, and makes it the site's agent.
-pub(super) fn install(site: &Site<'_>, users: usize) -> anyhow::Result<()> {
+pub(crate) fn install(site: &Site<'_>, users: usize) -> anyhow::Result<()> {
+    site.configure(users, &start(Router::new().route("/chat/completions", post(complete)))?)
+}
+
+/// Serves a model's routes, and returns the settings of an agent that calls them.
+pub(crate) fn start(routes: Router) -> anyhow::Result<String> {
     let socket = TcpSocket::new_v4()?;
     socket.bind(([127, 0, 0, 1], 0).into())?;
     let address = socket.local_addr()?;
     let listener = socket.listen(4096)?.tap_io(|socket| _ = socket.set_nodelay(true));
-    let routes = Router::new().route("/chat/completions", post(complete));
     tokio::spawn(axum::serve(listener, routes).into_future());
-    site.configure(users, &format!("kind = 'openai'\nbase_url = 'http://{address}'\nmodel = 'm'"))
+    Ok(format!("kind = 'openai'\nbase_url = 'http://{address}'\nmodel = 'm'"))
 }
 
 /// Asks for this many chunks, with a pause before each.
-pub(super) fn prompt(chunks: usize, pause: Duration) -> String {
+pub(crate) fn prompt(chunks: usize, pause: Duration) -> String {
     json!([chunks, pause]).to_string()
 }
 
 /// How many milliseconds ago the model wrote each chunk of this text.
-pub(super) fn ages(text: &str) -> impl Iterator<Item = f64> {
+pub(crate) fn ages(text: &str) -> impl Iterator<Item = f64> {
     let now = millis(EPOCH.elapsed());
     text.split_whitespace().map(move |written| now - written.parse().unwrap_or(f64::NAN))
 }
