@@ -180,6 +180,12 @@ impl Scrub for Content {
     }
 }
 
+/// The fields of a stored value that a later release added. They are written back as they were read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+#[doc(hidden)]
+pub struct Unknown(Metadata);
+
 impl Weigh for Content {
     fn weight(&self) -> usize {
         match self {

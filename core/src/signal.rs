@@ -1,5 +1,10 @@
 //! A flag that is raised once and can be awaited.
 
+use std::{
+    future::poll_fn,
+    task::{Context, Poll},
+};
+
 use tokio_util::sync::CancellationToken;
 
 /// A flag that is raised once, for a cancel, a revocation or a shutdown. Clones share it.
@@ -25,5 +30,14 @@ impl Signal {
     /// Waits until it is raised.
     pub async fn raised(&self) {
         self.0.cancelled().await;
+    }
+
+    /// Waits until one of them is raised, which with none is never.
+    pub(crate) async fn any(signals: &[Self]) {
+        let mut waits = Vec::from_iter(signals.iter().map(|signal| Box::pin(signal.raised())));
+        let mut is_any_ready =
+            |context: &mut Context| waits.iter_mut().any(|it| it.as_mut().poll(context).is_ready());
+        poll_fn(|context| if is_any_ready(context) { Poll::Ready(()) } else { Poll::Pending })
+            .await;
     }
 }

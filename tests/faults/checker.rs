@@ -107,7 +107,10 @@ pub(crate) fn check(told: &Told, stored: &Stored) -> Vec<(Rule, String)> {
         );
     }
     for (marker, runs) in &stored.runs {
-        require(*runs == 1, Rule::NoTurnRunsTwice, marker);
+        // The model is asked again for a step that was withdrawn.
+        let take_ups: usize =
+            by_marker.get(&**marker).into_iter().flatten().map(|task| task.take_ups).sum();
+        require(*runs <= 1 + take_ups, Rule::NoTurnRunsTwice, marker);
     }
 
     let logged: HashSet<_> = stored.log.iter().map(|note| &note.id).collect();
@@ -169,6 +172,7 @@ mod tests {
             marker: "m".into(),
             endings: vec![Stage::Completed],
             reply: text,
+            take_ups: 0,
         });
         stored.runs.insert("m".into(), 1);
         told.posted = vec!["1".into(), "2".into()];

@@ -11,14 +11,19 @@ mod support;
 mod checker;
 mod cluster;
 mod model;
+mod proxy;
 mod relay;
 mod standby;
 mod stored;
 mod traffic;
+mod worker;
 
 mod round {
     pub(crate) mod failover {
         pub(crate) mod postgres;
     }
     pub(crate) mod postgres;
+    pub(crate) mod rolling {
+        pub(crate) mod postgres;
+    }
 }

@@ -34,6 +34,7 @@ pub(crate) struct StoredTask {
     /// Every ending in its log.
     pub(crate) endings: Vec<Stage>,
     pub(crate) reply: String,
+    pub(crate) take_ups: usize,
 }
 
 #[derive(Clone)]
@@ -110,5 +111,6 @@ fn summarise(view: &TaskView) -> StoredTask {
         marker: message.text(),
         endings,
         reply: view.reply().into_owned(),
+        take_ups: view.log.iter().filter(|event| matches!(event, Event::Withdrawn(_))).count(),
     }
 }

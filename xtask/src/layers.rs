@@ -50,7 +50,7 @@ pub(crate) fn check() -> anyhow::Result<()> {
 
 fn allowed(package: &str, dependency: &str, features: &[&str]) -> bool {
     match (package.strip_prefix("partywall-"), dependency.strip_prefix("partywall-")) {
-        (None | Some("bench" | "tests"), _) => true,
+        (None | Some("bench" | "simulation" | "tests"), _) => true,
         (Some("core"), _) if dependency == "tokio" => {
             features.iter().all(|f| CORE_TOKIO_FEATURES.contains(f))
         }

@@ -17,6 +17,7 @@ mod tools;
 use std::process::ExitCode;
 
 use clap::Parser;
+use shell::{Run, cargo};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -28,16 +29,23 @@ enum Task {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
-    /// Injects faults into two replicas under load, then checks that nothing was lost
+    /// Injects faults into two replicas under load, then restarts them in turn behind nginx
     Soak {
-        /// How long to go on
+        /// How long to go on with each
         #[arg(long)]
         minutes: u64,
         /// Decides the traffic and the order of the faults
         #[arg(long, default_value_t = 1)]
         seed: u64,
     },
-    /// Plants faults in a scratch copy, and fails unless the isolation tests catch each
+    /// Runs replicas under faults on simulated time, a seed after another, and tells the story of a failure
+    #[command(disable_help_flag = true)]
+    Simulate {
+        /// Options: see `cargo xtask simulate --help`
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Plants faults in a scratch copy, and fails unless the isolation tests or the simulation catch each
     Mutants {
         /// Try only the faults whose names contain this
         filter: Option<String>,
@@ -72,6 +80,9 @@ fn run() -> anyhow::Result<()> {
         Task::Lint => lint::run(),
         Task::TestMatrix { filter } => matrix::run(filter.as_deref()),
         Task::Soak { minutes, seed } => soak::run(minutes, seed),
+        Task::Simulate { args } => {
+            cargo("run --release --locked --package partywall-simulation --").args(args).run()
+        }
         Task::Mutants { filter } => mutants::run(filter.as_deref()),
         Task::Standalone => standalone::run(),
         Task::Bench { args } => bench::run(&args),

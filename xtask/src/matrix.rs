@@ -7,7 +7,11 @@ use std::{
 
 use anyhow::{Context, ensure};
 
-use crate::{postgres::Postgres, shell::cargo, tools::Package};
+use crate::{
+    postgres::Postgres,
+    shell::cargo,
+    tools::{self, Package},
+};
 
 /// A case that runs on a store has the store's name as its module.
 const STORES: [&str; 3] = ["memory", "sqlite", "postgres"];
@@ -28,7 +32,12 @@ pub(crate) fn run(filter: Option<&str>) -> anyhow::Result<()> {
     let postgres = Postgres::provide()?;
     let mut tests =
         cargo("test --workspace --locked --no-fail-fast -- --include-ignored --color never");
-    let mut tests = postgres.offer_to(&mut tests).args(filter).stdout(Stdio::piped()).spawn()?;
+    let mut tests = postgres
+        .offer_to(&mut tests)
+        .env("NGINX_BIN", tools::nginx()?)
+        .args(filter)
+        .stdout(Stdio::piped())
+        .spawn()?;
     let mut table = Table::default();
     for line in BufReader::new(tests.stdout.take().context("no output")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();

@@ -9,8 +9,11 @@ use crate::{
 pub(crate) fn run(minutes: u64, seed: u64) -> anyhow::Result<()> {
     let postgres = Postgres::throwaway()?;
     postgres
-        .offer_to(&mut cargo("test --workspace --locked --test faults -- --ignored --nocapture"))
+        .offer_to(&mut cargo(
+            "test --workspace --locked --test faults -- --ignored --nocapture --test-threads 1",
+        ))
         .env("SOAK_MINUTES", minutes.to_string())
+        .env("NGINX_BIN", crate::tools::nginx()?)
         .env("SOAK_SEED", seed.to_string())
         .run()
 }

@@ -97,17 +97,32 @@ pub(crate) fn node_packages(npm: &Path, name: &str, manifest: &str) -> anyhow::R
 
 /// An `npm` whose Node is at least 22: the system's, or else one from conda-forge.
 pub(crate) fn recent_npm() -> anyhow::Result<PathBuf> {
-    let (npm, folder) = (NPM.program("npm")?, shell::target().join("tools/node-22"));
+    let npm = NPM.program("npm")?;
     if command("node", "-p parseInt(process.versions.node)>=22").read()? == "true" {
         return Ok(npm);
     }
-    if !folder.join("bin/npm").exists() {
-        let micromamba = on_path("micromamba").context("please install Node 22, or micromamba")?;
-        command(micromamba, "create --yes --quiet --channel conda-forge nodejs=22 --prefix")
-            .arg(&folder)
-            .run()?;
+    from_conda_forge("node-22", "nodejs=22", "npm")
+}
+
+/// The system's, or else one from conda-forge, since a system package would start a server.
+pub(crate) fn nginx() -> anyhow::Result<PathBuf> {
+    on_path("nginx").map_or_else(|| from_conda_forge("nginx", "nginx", "nginx"), Ok)
+}
+
+fn from_conda_forge(name: &str, package: &str, program: &str) -> anyhow::Result<PathBuf> {
+    let folder = shell::target().join("tools").join(name);
+    let path = folder.join("bin").join(program);
+    if !path.exists() {
+        let micromamba = on_path("micromamba")
+            .with_context(|| format!("please install {package}, or micromamba"))?;
+        command(
+            micromamba,
+            &format!("create --yes --quiet --channel conda-forge {package} --prefix"),
+        )
+        .arg(&folder)
+        .run()?;
     }
-    Ok(folder.join("bin/npm"))
+    Ok(path)
 }
 
 /// Installs afresh only when the list of packages has changed.

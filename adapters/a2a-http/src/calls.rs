@@ -3,7 +3,7 @@
 use partywall_a2a_wire::{Dialect, Fields, Malformed, Method};
 use partywall_core::{
     offload,
-    sessions::Caller,
+    sessions::{Caller, Error},
     store::{TaskPage, TaskQuery},
     task::TaskId,
 };
@@ -81,7 +81,13 @@ async fn send(
         return Ok(Answer::Stream(Box::new(Stream::for_sender(request, accepted, shape))));
     }
     let rebuff = accepted.rebuff.take();
-    let view = if waits { accepted.settled().await? } else { accepted.view };
+    let view = match if waits { accepted.settled().await } else { Ok(accepted.view) } {
+        // A 503 asks for the message again, which here would run it again.
+        Err(Error::HandedOver(id)) if !request.door.settings.deduplicate => {
+            request.caller.task(id).await?
+        }
+        view => view?,
+    };
     Ok(Answer::Document(Document::Sent(Shown { view, shape, rebuff })))
 }
 

@@ -96,6 +96,7 @@ impl From<Error> for Fault {
             Error::Lapsed
             | Error::OverQuota(_)
             | Error::Draining
+            | Error::HandedOver(_)
             | Error::Store(StoreError::Unavailable(_)) => {
                 return Self::Denied(error.into());
             }

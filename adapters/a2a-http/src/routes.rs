@@ -65,9 +65,9 @@ async fn default_card(
     State(door): State<Arc<A2aDoor>>,
     headers: HeaderMap,
 ) -> Result<Response, Denial> {
-    let mut agents = door.sessions.profiles().map(|profile| profile.key.as_str());
+    let mut agents = door.sessions.profiles();
     let only = agents.next().filter(|_| agents.next().is_none());
-    drop(agents);
+    let only = only.as_ref().map(|profile| profile.key.as_str());
     serve_card(&door, door.settings.default_agent.as_deref().or(only), &headers).await
 }
 
@@ -83,7 +83,7 @@ async fn serve_card(
         caller(door, &door.entrance.admit(headers).await?, agent)?;
     }
     let profile = door.sessions.profile(agent).ok_or_else(Denial::unknown_agent)?;
-    Ok(card::respond(door, profile, headers).await)
+    Ok(card::respond(door, &profile, headers).await)
 }
 
 fn caller(door: &A2aDoor, scope: &Scope, agent: &str) -> Result<Caller, Denial> {

@@ -9,8 +9,8 @@ use partywall_core::{
     agent::{ArtifactChunk, Output},
     offload,
     quota::{Held, Share},
-    sessions::{Accepted, Feed, Update},
-    task::{Event, Position, State, Task},
+    sessions::{Accepted, Error, Feed, Update},
+    task::{Event, Position, State, Task, TaskView},
 };
 use partywall_http::event_stream;
 use serde::Serialize;
@@ -101,13 +101,36 @@ impl Stream {
             }
             return;
         }
-        match self.feed.next().await {
-            Ok(Some(update)) => offload(update.event.weight(), || self.tell(update, outbox)),
-            Ok(None) => self.closed = true,
-            Err(error) => {
-                self.closed = true;
-                outbox.fail(error.into());
+        if let Err(error) = self.tell_next(outbox).await {
+            self.closed = true;
+            outbox.fail(error.into());
+        }
+    }
+
+    async fn tell_next(&mut self, outbox: &mut Outbox) -> Result<(), Error> {
+        match self.feed.next().await? {
+            Some(Update { event: Event::Withdrawn(_), position, .. }) => {
+                let view = self.feed.task_at(position).await?;
+                offload(view.weight(), || self.tell_afresh(&view, outbox));
             }
+            Some(update) => offload(update.event.weight(), || self.tell(update, outbox)),
+            None => self.closed = true,
+        }
+        Ok(())
+    }
+
+    /// Replaces each artifact that the client may hold. Only the last event moves the mark on, so that
+    /// a client which is cut off among them gets them all again.
+    fn tell_afresh(&mut self, view: &TaskView, outbox: &mut Outbox) {
+        let reply = Some(view.reply()).filter(|reply| self.mark.reply_is_open || !reply.is_empty());
+        for artifact in view.artifacts() {
+            let mut chunk = ArtifactChunk::from(artifact);
+            chunk.last = false;
+            outbox.send(self.mark, self.about().artifact_update(&chunk));
+        }
+        self.mark = Mark { position: view.task.log_end, reply_is_open: false };
+        if let Some(reply) = reply {
+            self.send_text(reply.into_owned(), false, outbox);
         }
     }
 

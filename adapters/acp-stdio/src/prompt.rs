@@ -52,6 +52,10 @@ impl Prompt {
                     self.updates.tell(&output).await;
                     self.next_event().await?
                 }
+                Event::Withdrawn(_) => {
+                    self.updates.tell_restart().await;
+                    self.next_event().await?
+                }
                 Event::Status(status) => match status.state {
                     State::AwaitingApproval(approval) => self.await_approval(&approval).await?,
                     state if state.is_settled() => return self.conclude(state).await,
@@ -90,6 +94,10 @@ impl Prompt {
             match self.settle(approval, &choices, answer).await {
                 // Another answer came first, and the feed tells what it was.
                 Ok(()) | Err(sessions::Error::Refused(_) | sessions::Error::TaskNotFound) => {}
+                // It waits in the store, where she can answer it at another replica.
+                Err(sessions::Error::Draining) if approval.is_parked() => {
+                    return Err(fault::from_service(sessions::Error::HandedOver(self.task)));
+                }
                 Err(error) => {
                     // Nobody will be asked again, so the task must not go on holding its session.
                     let _ = self.caller().cancel_all(&[self.task]).await;

@@ -54,7 +54,7 @@ impl AcpDoor {
 
     /// Ends every connection, once its prompts have their answers. Call it after
     /// [`Sessions::drain`](partywall_core::sessions::Sessions::drain), since a prompt that is still
-    /// open is cancelled.
+    /// open is otherwise cancelled.
     pub async fn shut_down(&self) {
         self.closing.raise();
         self.serving.close();

@@ -34,6 +34,8 @@ pub(crate) struct Updates {
     announced: HashSet<String>,
     artifacts: SeenArtifacts,
     has_replied: bool,
+    /// Whether text has been sent since the last tool call.
+    is_mid_step: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +55,7 @@ impl Updates {
             announced: HashSet::new(),
             artifacts: SeenArtifacts::default(),
             has_replied: false,
+            is_mid_step: false,
         }
     }
 
@@ -76,7 +79,19 @@ impl Updates {
         self.tell_ending(&exchange.state).await;
     }
 
+    /// What an editor has been sent cannot be taken back, so what replaces it is set apart.
+    pub(crate) async fn tell_restart(&mut self) {
+        if std::mem::take(&mut self.is_mid_step) {
+            self.say(Voice::Agent, "\n\n[Starting again:]\n\n").await;
+        }
+    }
+
     pub(crate) async fn tell(&mut self, output: &Output) {
+        match output {
+            Output::Text(_) => self.is_mid_step = true,
+            Output::ToolCall(_) => self.is_mid_step = false,
+            _ => {}
+        }
         match output {
             Output::Text(text) => self.say(Voice::Agent, text).await,
             Output::Thought(text) => self.say(Voice::Thought, text).await,

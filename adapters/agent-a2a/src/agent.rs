@@ -89,10 +89,14 @@ impl Agent for A2aAgent {
         self.introduce(&mut connection, &turn, &message);
         let memo = Memo::of(&turn).await?;
 
-        let mut relay = Relay::new(&turn, &connection, &memo.context);
-        let outcome = relay.run(&message, memo.asker(turn.task())).await;
+        let mut relay = Relay::new(&turn, &connection, memo);
+        let outcome = match turn.resumption() {
+            None => relay.run(&message).await,
+            Some(_) => relay.take_up().await,
+        };
         match (&outcome, relay.task) {
-            (Ok(Ending::NeedsInput(_)), Some(asker)) => memo.note_asker(&turn, asker).await?,
+            (Ok(Ending::NeedsInput(_)), Some(asker)) => relay.memo.note_asker(&turn, asker).await?,
+            (Err(_), _) if turn.goes_on_elsewhere() => {}
             (Err(_), Some(abandoned)) => cancel(&connection, &abandoned.task_id).await,
             (Err(_), None) => self.client.doubt_card(),
             _ => {}
@@ -101,7 +105,7 @@ impl Agent for A2aAgent {
     }
 
     async fn withdraw(&self, session: SessionContext<'_>, task: TaskId) {
-        let Some(asker) = Memo::stored(session).and_then(|memo| memo.asker(task)) else { return };
+        let Some(remote) = Memo::stored(session).and_then(|memo| memo.behind(task)) else { return };
         let Ok(Ok(mut connection)) = timeout(CANCEL_PATIENCE, self.client.connect()).await else {
             return tracing::warn!(
                 "the remote task could not be cancelled, since its agent is away"
@@ -110,7 +114,11 @@ impl Agent for A2aAgent {
         if self.principal_headers {
             connection.name_principal(session.owner);
         }
-        cancel(&connection, &asker.task_id).await;
+        cancel(&connection, &remote.task_id).await;
+    }
+
+    fn resumes(&self) -> bool {
+        true
     }
 
     fn cancel_grace(&self) -> Duration {

@@ -10,13 +10,16 @@ use partywall_core::{
     BoxError,
     agent::{ArtifactChunk, Ending, Output, SeenArtifacts, Turn},
     content::{Artifact, Message, Part},
-    task::{Stage, StopReason},
+    task::{Failure, Stage, StopReason},
 };
+use serde_json::json;
+use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
 
 use crate::{
     answer,
     client::{Connection, Error},
+    memo::Memo,
     remote_ids::hide_id,
 };
 
@@ -32,7 +35,9 @@ type Step = Result<ControlFlow<Ending>, BoxError>;
 pub(crate) struct Relay<'a> {
     turn: &'a Turn,
     connection: &'a Connection<'a>,
-    context: &'a str,
+    pub(crate) memo: Memo,
+    /// The digests of the artifacts that the remote task had before this turn.
+    earlier: Vec<String>,
     /// The remote task, from when it is known until it has ended.
     pub(crate) task: Option<Address>,
     /// The status that this turn answers, and until when it may still be shown.
@@ -48,13 +53,14 @@ impl<'a> Relay<'a> {
     /// How long a stopped turn waits to learn which remote task there is to cancel.
     pub(crate) const WAIT_FOR_ID: Duration = Duration::from_secs(1);
 
-    pub(crate) fn new(turn: &'a Turn, connection: &'a Connection<'a>, context: &'a str) -> Self {
+    pub(crate) fn new(turn: &'a Turn, connection: &'a Connection<'a>, memo: Memo) -> Self {
         let (task, answered, passed, has_made_artifacts, has_passed_text, remark) =
             Default::default();
         Self {
             turn,
             connection,
-            context,
+            memo,
+            earlier: Vec::new(),
             task,
             answered,
             passed,
@@ -64,13 +70,9 @@ impl<'a> Relay<'a> {
         }
     }
 
-    /// Sends the message, to `asker` if it answers one, and follows until the task settles.
-    pub(crate) async fn run(
-        &mut self,
-        message: &Message,
-        asker: Option<Address>,
-    ) -> Result<Ending, BoxError> {
-        if let Some(asker) = asker {
+    /// Sends the message, to the task that asked if it answers one, and follows until the task settles.
+    pub(crate) async fn run(&mut self, message: &Message) -> Result<Ending, BoxError> {
+        if let Some(asker) = self.memo.asker(self.turn.task()) {
             self.catch_up(asker).await?;
         }
         if self.turn.stopped().is_raised() {
@@ -78,7 +80,7 @@ impl<'a> Relay<'a> {
         }
         let (context_id, task_id) = match &self.task {
             Some(asker) => (asker.context_id.as_deref(), Some(&*asker.task_id)),
-            None => (Some(self.context), None),
+            None => (Some(&*self.memo.context), None),
         };
         let question = self.answered.as_ref().and_then(|(status, _)| status.message.as_ref());
         let mut message = message.clone();
@@ -100,6 +102,27 @@ impl<'a> Relay<'a> {
             if let ControlFlow::Break(ending) = self.take(event)? {
                 return Ok(ending);
             }
+            self.note_task().await;
+        }
+    }
+
+    /// Follows the remote task of a turn that another process began. Without its id there is no telling
+    /// whether the message was taken, so it is not sent again.
+    pub(crate) async fn take_up(&mut self) -> Result<Ending, BoxError> {
+        let Some((task, earlier)) = self.memo.followed(self.turn) else {
+            return Ok(Ending::Failed(Failure::interrupted()));
+        };
+        (self.task, self.earlier) = (Some(task), earlier);
+        self.poll().await
+    }
+
+    /// Stores the remote task's id once it has taken the message. Failing to costs only a take-up.
+    async fn note_task(&mut self) {
+        let is_news = self.answered.is_none() && self.memo.followed(self.turn).is_none();
+        if let Some(task) = self.task.clone().filter(|_| is_news)
+            && let Err(error) = self.memo.note_followed(self.turn, task, self.earlier.clone()).await
+        {
+            tracing::debug!(%error, "the remote task could not be remembered");
         }
     }
 
@@ -108,6 +131,7 @@ impl<'a> Relay<'a> {
         self.task = Some(asker.clone());
         match self.unless_stopped(self.connection.task(&asker.task_id)).await? {
             Ok(task) => {
+                self.earlier = task.artifacts.iter().map(digest).collect();
                 task.artifacts.into_iter().for_each(|old| _ = self.passed.news(old, false));
                 self.answered = Some((task.status, Instant::now() + ANSWER_LAG));
             }
@@ -127,7 +151,10 @@ impl<'a> Relay<'a> {
             match self.unless_stopped(self.connection.task(&task.task_id)).await? {
                 Ok(task) => match self.take(Event::Task(task))? {
                     ControlFlow::Break(ending) => return Ok(ending),
-                    ControlFlow::Continue(()) => missed = 0,
+                    ControlFlow::Continue(()) => {
+                        missed = 0;
+                        self.note_task().await;
+                    }
                 },
                 Err(error) if error.is_transient() && missed < MISSED_POLLS => missed += 1,
                 Err(error) => return Err(error.into()),
@@ -172,7 +199,10 @@ impl<'a> Relay<'a> {
             return Ok(ControlFlow::Continue(()));
         }
         for artifact in artifacts {
-            if let Some(chunk) = self.passed.news(artifact, status.stage == Stage::Completed) {
+            let is_earlier =
+                !self.passed.has(&artifact.id) && self.earlier.contains(&digest(&artifact));
+            let news = self.passed.news(artifact, status.stage == Stage::Completed);
+            if let Some(chunk) = news.filter(|_| !is_earlier) {
                 self.pass(chunk)?;
             }
         }
@@ -257,10 +287,14 @@ impl<'a> Relay<'a> {
     fn hide_ids(&self, artifact: &mut Artifact) {
         let stand_in = self.turn.task().to_string();
         let theirs = self.task.iter().flat_map(|it| it.context_id.iter().chain([&it.task_id]));
-        for remote_id in theirs.map(String::as_str).chain([self.context]) {
+        for remote_id in theirs.map(String::as_str).chain([&*self.memo.context]) {
             hide_id(artifact, remote_id, &stand_in);
         }
     }
+}
+
+fn digest(artifact: &Artifact) -> String {
+    hex::encode(Sha256::digest(json!(artifact).to_string()))
 }
 
 const STOPPED: &str = "the turn was stopped";

@@ -54,6 +54,8 @@ pub(crate) struct Memo {
     seen: u64,
     #[serde(skip_serializing_if = "is_default")]
     choices: Choices,
+    #[serde(flatten)]
+    unknown: partywall_core::content::Unknown,
 }
 
 impl Memo {

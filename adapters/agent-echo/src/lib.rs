@@ -28,4 +28,8 @@ impl Agent for Echo {
         turn.say(turn.message().text())?;
         Ok(Ending::DONE)
     }
+
+    fn resumes(&self) -> bool {
+        true
+    }
 }

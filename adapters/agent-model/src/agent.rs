@@ -80,6 +80,10 @@ impl Agent for ModelAgent {
         })
     }
 
+    fn resumes(&self) -> bool {
+        true
+    }
+
     /// Offers the tools too, since a server may refuse a request for that alone.
     async fn check(&self) -> Result<(), BoxError> {
         let catalog = self.tools.catalog(None).await?;

@@ -4,7 +4,7 @@ use std::mem;
 
 use partywall_core::{
     BoxError, Incident,
-    agent::{Ending, Output, Progress, Stopped, ToolCall, Turn},
+    agent::{Ending, Output, Stopped, ToolCall, Turn},
     content::{Content, Part},
     task::{ApprovalRequest, Decision, StopReason},
 };
@@ -25,7 +25,7 @@ const CALL_ID_CHARS: usize = 9;
 /// Tools' images are stored as output, which has a limit. Past this in one turn, they are only named.
 const MAX_IMAGE_BYTES: usize = 8 << 20;
 
-/// One turn, from its start or from the approval that it waited for.
+/// One turn, from its start or from where it left off.
 pub(crate) struct Run<'a> {
     agent: &'a ModelAgent,
     turn: &'a Turn,
@@ -62,9 +62,11 @@ impl<'a> Run<'a> {
 
     pub(crate) async fn finish(mut self) -> Result<Ending, BoxError> {
         loop {
-            if let Some(waiting) = self.settle_calls().await? {
-                let request = ApprovalRequest::new(waiting, self.agent.approval_timeout);
-                return Ok(Ending::NeedsApproval(Box::new(request)));
+            if let Some(pause) = self.settle_calls().await? {
+                return Ok(pause);
+            }
+            if self.turn.is_leaving() {
+                return Ok(Ending::HandOver);
             }
             if self.conversation.steps().len() >= self.agent.max_steps {
                 return Ok(Ending::Done(StopReason::MaxRequests));
@@ -169,21 +171,27 @@ impl<'a> Run<'a> {
         call
     }
 
-    /// Settles the last step's calls in order, up to one that must wait for the person.
-    async fn settle_calls(&mut self) -> Result<Option<ToolCall>, Stopped> {
-        let Self { agent: ModelAgent { tools, .. }, turn, used, conversation, image_room, .. } =
-            self;
+    /// Settles the last step's calls in order, up to one that must wait for the person or another process.
+    async fn settle_calls(&mut self) -> Result<Option<Ending>, Stopped> {
+        let Self {
+            agent: ModelAgent { tools, approval_timeout, .. },
+            turn,
+            used,
+            conversation,
+            image_room,
+            ..
+        } = self;
         let calls = conversation.steps().last_mut().into_iter().flat_map(|step| &mut step.calls);
         for call in calls.filter(|call| call.is_pending()) {
-            let answered = turn.resumption().filter(|answered| answered.call == call.shown);
-            match answered.map(|answered| &answered.decision) {
-                None if !tools.allows(call) => return Ok(Some(call.shown.clone())),
+            match turn.decision_on(&call.shown) {
+                None if !tools.allows(call) => {
+                    let request = ApprovalRequest::new(call.shown.clone(), *approval_timeout);
+                    return Ok(Some(Ending::NeedsApproval(Box::new(request))));
+                }
                 Some(decision) if !decision.approved => call.finish(Err(rejection(decision))),
+                _ if turn.is_leaving() => return Ok(Some(Ending::HandOver)),
                 _ => {
-                    // Once this is stored, no replica takes the call for one that has yet to run.
-                    call.shown.progress = Progress::Running;
-                    turn.emit(call.shown.clone())?;
-                    turn.flush().await?;
+                    turn.begin_call(&mut call.shown).await?;
                     let outcome = tools.call(turn.owner(), call, used).await;
                     let (text, images) = outcome.map_or_else(
                         |failure| (Err(failure), Vec::new()),

@@ -59,7 +59,8 @@ export class Chat {
     if (this.#isSending || this.#followed) return false;
     this.#isSending = true;
     try {
-      const sent = await call("send", { agent: this.agent.key, conversation: this.id, text });
+      const message = { agent: this.agent.key, conversation: this.id, text, id: newId() };
+      const sent = await call("send", message);
       if (this.#closed.signal.aborted) return true;
       this.id = sent.conversation;
       if (!this.#followed) this.#follow(sent.task, sent.turn);
@@ -184,4 +185,10 @@ function keepingPlace(change, isAbove = false) {
   const result = change();
   if (isAtEnd || isAbove) scroller.scrollTop = scroller.scrollHeight - (isAtEnd ? 0 : below);
   return result;
+}
+
+/** `crypto.randomUUID` is only for secure origins. */
+function newId() {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

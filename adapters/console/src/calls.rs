@@ -115,13 +115,17 @@ async fn send(request: &Admitted) -> Result<Value, Denial> {
         agent: String,
         conversation: Option<String>,
         text: String,
+        /// The page's own, so that a proxy's repeat of the request is one turn.
+        id: Option<Uuid>,
     }
-    let Params { agent, conversation, text } = request.params()?;
+    let Params { agent, conversation, text, id } = request.params()?;
     let caller = request.caller(&agent)?;
     if text.is_empty() {
         return Err(Error::Invalid("The message is empty").into());
     }
-    let mut submission = Submission::new(Message::new(Uuid::new_v4(), vec![Part::text(text)]));
+    let mut submission =
+        Submission::new(Message::new(id.unwrap_or_else(Uuid::new_v4), vec![Part::text(text)]))
+            .deduplicated(id.is_some());
     if let Some(id) = conversation {
         submission = submission.prompting(&caller.session(&id).await?);
     }

@@ -62,10 +62,11 @@ pub(crate) fn turn(exchange: &Exchange) -> Value {
 
 /// A task takes a new turn with each answer to a question.
 pub(crate) fn latest_turn(view: &TaskView) -> Value {
-    let is_answered = |pair: &[Event]| matches!(pair, [asked, Event::Message(_)] if matches!(asked.state(), Some(State::Asking(_))));
-    let events = &view.log[view.log.windows(2).rposition(is_answered).unwrap_or_default()..];
-    let output = events.iter().filter_map(Event::output);
-    told(view.task.turn, events.iter().find_map(message), output, view.state())
+    let log = Vec::from_iter(view.standing());
+    let is_answered = |pair: &[&Event]| matches!(pair, [asked, Event::Message(_)] if matches!(asked.state(), Some(State::Asking(_))));
+    let events = &log[log.windows(2).rposition(is_answered).unwrap_or_default()..];
+    let output = events.iter().copied().filter_map(Event::output);
+    told(view.task.turn, events.iter().copied().find_map(message), output, view.state())
 }
 
 fn told<'a>(

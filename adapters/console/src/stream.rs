@@ -45,6 +45,10 @@ async fn next_change(feed: Option<Feed>) -> Result<Option<(Value, Option<Feed>)>
             let rest = (!status.state.is_settled()).then_some(feed);
             return Ok(Some((json!({ "status": render::status(&status.state) }), rest)));
         }
+        if let Event::Withdrawn(_) = update.event {
+            let afresh = render::latest_turn(&feed.task_at(update.position).await?);
+            return Ok(Some((json!({ "turn": afresh }), Some(feed))));
+        }
         if let Some(piece) = update.event.output().and_then(render::piece) {
             return Ok(Some((json!({ "piece": piece }), Some(feed))));
         }

@@ -11,7 +11,7 @@ use axum::{
 use partywall_a2a_http::{A2aDoor, Pusher};
 use partywall_acp_stdio::AcpDoor;
 use partywall_console::ConsoleDoor;
-use partywall_core::{hub::Hub, quota::Quota, sessions::Sessions};
+use partywall_core::{hub::Hub, identity::Gate, quota::Quota, sessions::Sessions};
 use partywall_http::{Denial, Entrance};
 use partywall_hub_ws::HubDoor;
 use serde_json::{Value, json};
@@ -32,11 +32,12 @@ pub(crate) fn open(
     bound: SocketAddr,
     sessions: &Sessions,
     hub: &Hub,
+    gate: Gate,
     pusher: Arc<Pusher>,
 ) -> anyhow::Result<Doors> {
     let own = own_urls(bound)?;
     let public_url = config.server.public_url.as_ref().unwrap_or(&own[0]).clone();
-    let entrance = Entrance::new(config.auth.gate()).rate(config.limits.rate());
+    let entrance = Entrance::new(gate).rate(config.limits.rate());
     let origins = own.iter().chain([&public_url]).chain(&config.server.allowed_origins);
     let mut entrance = origins.fold(entrance, Entrance::allow_origin);
     if matches!(config.auth.policy, Policy::None) {

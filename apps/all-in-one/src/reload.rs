@@ -1,93 +1,211 @@
-//! Keeps a running server's tokens as its configuration file lists them.
+//! Keeps a running server's tokens, allowed actors and agents as its configuration file has them.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fs,
+    net::SocketAddr,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::Weak,
-    thread,
     time::Duration,
 };
 
 use anyhow::{bail, ensure};
 use partywall_auth::{TokenDigest, Tokens};
-use partywall_core::identity::Principal;
+use partywall_core::{
+    hub::Hub,
+    identity::{Gate, Principal},
+    sessions::Sessions,
+};
+use tokio::{signal::unix::Signal, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    agents::Configured,
     config::{Config, Policy},
     files,
     running::Registration,
+    services,
     setting::Flag,
 };
 
 /// Polling sees what a watch on the file would miss: a rename over it, or a swapped link.
 const POLL: Duration = Duration::from_millis(500);
 
+/// The settings that are taken up, each with all below it.
+const RELOADED: [&str; 4] = ["agents", "auth.tokens", "auth.allowed_actors", FOR_EVERY_AGENT];
+const FOR_EVERY_AGENT: &str = "a2a.forward_origin";
+
+type Written = BTreeMap<String, TokenDigest>;
+
+/// The running parts that a new file changes.
+pub(crate) struct Reloadable {
+    pub(crate) sessions: Sessions,
+    pub(crate) hub: Hub,
+    pub(crate) gate: Gate,
+}
+
 pub(crate) struct Reloader {
-    pub(crate) file: PathBuf,
+    /// `None` for a pipe, which can be read only once.
+    file: Option<PathBuf>,
     /// The server began with no file, and follows the one that `token new` would make.
     is_awaited: bool,
     flags: Vec<Flag>,
-    tokens: Tokens,
+    parts: Reloadable,
+    tokens: Option<Tokens>,
     /// What serves while the file lists no token: the first user's, if the server began so, until
     /// one is listed. Otherwise removing the last token would bring hers back.
     fallback: Vec<(TokenDigest, Principal)>,
+    trusts_anyones_headers: bool,
+    agents: Vec<Configured>,
+    at_start: Written,
+    latest: Written,
+    /// Lets this user's other commands find the server. One with no home folder to write in still serves.
+    registration: Option<Registration>,
 }
 
 impl Reloader {
-    /// `None` if there is nothing to follow. Call it once a first user has her token.
-    pub(crate) fn of(config: &Config, flags: Vec<Flag>) -> Option<Self> {
-        let Policy::Tokens { tokens, listed } = &config.auth.policy else { return None };
+    /// Follows the file until the handle is dropped. Call it once a first user has her token.
+    pub(crate) fn start(
+        config: &Config,
+        flags: Vec<Flag>,
+        parts: Reloadable,
+        address: SocketAddr,
+        hangups: Signal,
+    ) -> AbortOnDropHandle<()> {
+        let (tokens, fallback) = match &config.auth.policy {
+            Policy::Tokens { tokens, listed: 0 } => (Some(tokens.clone()), tokens.entries()),
+            Policy::Tokens { tokens, .. } => (Some(tokens.clone()), Vec::new()),
+            _ => (None, Vec::new()),
+        };
         let is_awaited = config.file.is_none();
-        let file = files::config_path(config.file.as_deref()).ok();
-        // A pipe can be read only once, and would then seem to list nobody.
-        let file = file.filter(|file| is_awaited || file.is_file())?;
-        let fallback = if *listed == 0 { tokens.entries() } else { Vec::new() };
-        Some(Self { file, is_awaited, flags, tokens: tokens.clone(), fallback })
+        let file = files::config_path(config.file.as_deref())
+            .ok()
+            .filter(|file| is_awaited || file.is_file());
+        let registration =
+            Registration::new(config, address, file.as_deref().filter(|_| tokens.is_some()));
+        let unregistered = |cause: &_| tracing::debug!(%cause, "other commands will need --url");
+        let reloader = Self {
+            file,
+            is_awaited,
+            flags,
+            parts,
+            tokens,
+            fallback,
+            trusts_anyones_headers: config.auth.trusts_anyones_headers(),
+            agents: config.agents.clone(),
+            at_start: config.written.clone(),
+            latest: config.written.clone(),
+            registration: registration.inspect_err(unregistered).ok(),
+        };
+        AbortOnDropHandle::new(tokio::spawn(reloader.run(hangups)))
     }
 
-    /// Follows the file for as long as the process lives.
-    pub(crate) fn run(mut self, registration: &Weak<Registration>) {
+    async fn run(mut self, mut hangups: Signal) {
         let (mut last_seen, mut last_tried) = (None, self.is_awaited.then_some(None));
+        let mut is_asked = false;
         loop {
-            let digest = fingerprint(&self.file);
-            let seen = Some(digest);
+            let file = self.file.clone();
+            let seen = Some(file.as_deref().and_then(fingerprint));
             // A file that is being saved may look valid, with half its tokens, for a moment.
-            if seen == last_seen && seen != last_tried {
-                last_tried = seen;
-                if let Err(error) = self.reload() {
+            let is_due =
+                seen == last_seen && (seen != last_tried || (is_asked && seen != Some(None)));
+            if let Some(file) = file.filter(|_| is_due) {
+                (last_tried, is_asked) = (seen, false);
+                if let Err(error) = self.reload(&file, seen.flatten()).await {
                     let cause = format!("{error:#}");
-                    tracing::error!(?cause, "the tokens were not reloaded; the old list stays");
-                } else if let Some((registration, digest)) = registration.upgrade().zip(digest) {
-                    let _ = registration.took_up(digest);
+                    tracing::error!(
+                        ?cause,
+                        "the configuration was not reloaded; the old one stays"
+                    );
                 }
             }
             last_seen = seen;
-            thread::sleep(POLL);
+            is_asked |= timeout(POLL, hangups.recv()).await.is_ok();
         }
     }
 
-    fn reload(&mut self) -> anyhow::Result<()> {
+    /// All that can fail comes before the first change.
+    async fn reload(&mut self, file: &Path, digest: Option<TokenDigest>) -> anyhow::Result<()> {
         // In a folder such as /tmp, anyone could make the file and so let herself in.
         let is_foreign = |file: fs::Metadata| file.uid() != rustix::process::geteuid().as_raw();
         ensure!(
-            !(self.is_awaited && fs::symlink_metadata(&self.file).is_ok_and(is_foreign)),
+            !(self.is_awaited && fs::symlink_metadata(file).is_ok_and(is_foreign)),
             "{} has appeared, but belongs to another user",
-            self.file.display()
+            file.display()
         );
-        let config = Config::load(Some(&self.file), self.flags.clone())?;
-        let Policy::Tokens { tokens, listed } = config.auth.policy else {
-            bail!("auth.policy has changed, which takes a restart");
+        let config = Config::load(Some(file), self.flags.clone())?;
+        let changed = differences(&self.latest, &config.written);
+        let is_changed = |setting: &str| changed.iter().any(|path| is_under(path, setting));
+        let agents_changed = is_changed("agents") || is_changed(FOR_EVERY_AGENT);
+        if agents_changed {
+            let is_unsafe = self.trusts_anyones_headers && config.host.has_programs();
+            ensure!(
+                !is_unsafe,
+                "an agent that starts processes needs auth.proxy_secret, which takes a restart"
+            );
+            services::try_namespaces(&config).await?;
+        }
+        self.replace_tokens(&config.auth.policy)?;
+        self.parts.gate.replace_actors(config.auth.allowed_actors.iter().cloned());
+        if agents_changed {
+            self.replace_agents(&config, |key| {
+                is_changed(&format!("agents.{key}")) || is_changed(FOR_EVERY_AGENT)
+            });
+        }
+
+        let waiting = differences(&self.at_start, &config.written).into_iter();
+        for setting in
+            waiting.filter(|path| !RELOADED.iter().any(|setting| is_under(path, setting)))
+        {
+            tracing::warn!(setting, "this setting has changed, which takes a restart");
+        }
+        if let Some((registration, digest)) = self.registration.as_mut().zip(digest) {
+            let _ = registration.took_up(&config, digest);
+        }
+        self.latest = config.written;
+        Ok(())
+    }
+
+    fn replace_tokens(&mut self, policy: &Policy) -> anyhow::Result<()> {
+        let Some(serving) = &self.tokens else { return Ok(()) };
+        let Policy::Tokens { tokens, listed } = policy else {
+            bail!("auth.policy has changed, which takes a restart")
         };
-        if listed > 0 {
+        if *listed > 0 {
             self.fallback.clear();
         }
-        let wanted = if listed == 0 { self.fallback.clone() } else { tokens.entries() };
-        if self.tokens.replace(wanted) {
+        if serving.replace(if *listed == 0 { self.fallback.clone() } else { tokens.entries() }) {
             tracing::info!(listed, "reloaded the tokens");
         }
         Ok(())
     }
+
+    /// An agent whose settings are the same keeps its processes and connections.
+    fn replace_agents(&mut self, config: &Config, is_changed: impl Fn(&str) -> bool) {
+        let current = |new: &Configured| {
+            let same = |old: &&Configured| {
+                old.profile.key == new.profile.key && !is_changed(&new.profile.key)
+            };
+            self.agents.iter().find(same).unwrap_or(new).clone()
+        };
+        self.agents = config.agents.iter().map(current).collect();
+        let Reloadable { sessions, hub, .. } = &self.parts;
+        config.hub_identities().for_each(|identity| identity.connect(hub));
+        sessions
+            .replace_agents(self.agents.iter().map(|it| (it.profile.clone(), it.agent.clone())));
+        hub.replace_residents(
+            self.agents.iter().filter_map(|it| Some((&it.profile, it.hub_max_answers?))),
+        );
+        tracing::info!(agents = config.agent_keys().join(", "), "reloaded the agents");
+    }
+}
+
+fn differences(old: &Written, new: &Written) -> BTreeSet<String> {
+    old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).cloned().collect()
+}
+
+fn is_under(path: &str, setting: &str) -> bool {
+    path.strip_prefix(setting).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 pub(crate) fn fingerprint(file: &Path) -> Option<TokenDigest> {

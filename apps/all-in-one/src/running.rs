@@ -87,8 +87,8 @@ impl Registration {
         }
         let running = Running {
             url: format!("http://{address}").parse()?,
-            agents: config.agent_keys().into_iter().map(Into::into).collect(),
-            allowed_actors: config.auth.allowed_actors.clone(),
+            agents: Vec::new(),
+            allowed_actors: Vec::new(),
             follows: follows.map(Path::to_owned),
             taken_up: String::new(),
         };
@@ -96,15 +96,20 @@ impl Registration {
         Running::all();
         let file = tempfile::Builder::new().prefix("server-").tempfile_in(folder()?)?;
         file.as_file().lock()?;
-        let registration = Self { running, file };
-        registration.took_up(TokenDigest::of(""))?;
+        let mut registration = Self { running, file };
+        registration.took_up(config, TokenDigest::of(""))?;
         Ok(registration)
     }
 
-    /// The record keeps its length, so it can be read even while it is being written.
-    pub(crate) fn took_up(&self, file: TokenDigest) -> io::Result<()> {
-        let running = Running { taken_up: file.to_string(), ..self.running.clone() };
-        self.file.as_file().write_all_at(&serde_json::to_vec(&running)?, 0)
+    /// The record never gets shorter, so one write replaces all of it.
+    pub(crate) fn took_up(&mut self, config: &Config, file: TokenDigest) -> io::Result<()> {
+        self.running.agents = config.agent_keys().into_iter().map(Into::into).collect();
+        self.running.allowed_actors.clone_from(&config.auth.allowed_actors);
+        self.running.taken_up = file.to_string();
+        let (mut record, file) = (serde_json::to_vec(&self.running)?, self.file.as_file());
+        record
+            .resize(record.len().max(file.metadata()?.len().try_into().unwrap_or_default()), b' ');
+        file.write_all_at(&record, 0)
     }
 }
 

@@ -1,30 +1,24 @@
 //! Starts the core's services, and sign-in, as they are configured.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use partywall_a2a_http::Pusher;
-use partywall_core::{hub::Hub, sessions::Sessions};
+use partywall_core::{
+    hub::Hub,
+    sessions::{Builder, Sessions},
+};
 
 use crate::{
+    agents::Configured,
     config::{Config, Policy, hub, retention},
     first_user::FirstUser,
     store::Store,
 };
 
-/// With no `pusher`, deliveries are left in the store for a process that has one.
-pub(crate) fn start_sessions(
-    config: &Config,
-    store: &Store,
-    pusher: Option<Arc<Pusher>>,
-) -> Sessions {
-    let mut sessions = Sessions::builder(store.sessions.clone()).settings(config.sessions.clone());
-    for configured in &config.agents {
-        sessions = sessions.agent(configured.profile.clone(), configured.agent.clone());
-    }
-    if let Some(pusher) = pusher {
-        sessions = sessions.notifier(pusher);
-    }
-    sessions.memory(config.memory.clone()).start()
+pub(crate) fn sessions(config: &Config, store: &Store) -> Builder {
+    let sessions = Sessions::builder(store.sessions.clone()).settings(config.sessions.clone());
+    let serve =
+        |sessions: Builder, it: &Configured| sessions.agent(it.profile.clone(), it.agent.clone());
+    config.agents.iter().fold(sessions, serve).memory(config.memory.clone())
 }
 
 pub(crate) fn start_hub(config: &Config, settings: &hub::Settings, store: &Store) -> Hub {

@@ -74,7 +74,7 @@ pub(crate) async fn idle(site: &Site<'_>) -> anyhow::Result<Figures> {
 /// Its members speak in turn.
 pub(crate) struct Channel {
     id: Value,
-    members: Vec<Agent>,
+    pub(crate) members: Vec<Agent>,
     last_posted: Value,
 }
 

@@ -23,9 +23,13 @@ pub(super) async fn patterns(stage: &Stage<'_>) -> Endless {
         json!({ "access": { "inbound_from": Vec::from_iter(near_misses.chain(["*".into()])) } });
     let mut members = Vec::new();
     for _ in 0..IDENTITIES {
-        members.push(Agent::named(stage.site, HOSTILE, &"a".repeat(214), &rule).await?);
+        members.push(Agent::named(stage.site, HOSTILE, &"a".repeat(214), &Value::Null).await?);
     }
-    stage.repeat([Channel::among(members, "discussion").await?], Channel::post).await
+    let mut channel = Channel::among(members, "discussion").await?;
+    for member in &mut channel.members {
+        member.request("set_rule", json!({ "agent_id": member.id, "rule": rule })).await?;
+    }
+    stage.repeat([channel], Channel::post).await
 }
 
 /// She keeps asking the served agent, and takes none of its answers.

@@ -1,6 +1,9 @@
 //! The gate, which turns a credential into a [`Scope`].
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use async_trait::async_trait;
 
@@ -9,7 +12,8 @@ use super::{
     scope::{Grant, Scope},
 };
 use crate::{
-    audit,
+    Signal, audit,
+    lock::lock,
     principal::{Name, Principal},
 };
 
@@ -17,7 +21,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Gate {
     authenticator: Arc<dyn Authenticator>,
-    allowed_actors: Arc<[Name]>,
+    /// Each with the signal that ends what it has let in.
+    allowed_actors: Arc<Mutex<BTreeMap<Name, Signal>>>,
     on_admission: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
@@ -26,7 +31,7 @@ impl Gate {
     pub fn new(authenticator: impl Authenticator) -> Self {
         Self {
             authenticator: Arc::new(authenticator),
-            allowed_actors: Arc::new([]),
+            allowed_actors: Arc::default(),
             on_admission: None,
         }
     }
@@ -34,7 +39,28 @@ impl Gate {
     /// Also admits these actors. The name `*` stands for any.
     #[must_use]
     pub fn allow_actors(self, actors: impl IntoIterator<Item = Name>) -> Self {
-        Self { allowed_actors: actors.into_iter().collect(), ..self }
+        let gate = Self { allowed_actors: Arc::default(), ..self };
+        gate.replace_actors(actors);
+        gate
+    }
+
+    /// Changes which actors this gate and its clones admit. Scopes given under a name that goes lapse.
+    pub fn replace_actors(&self, actors: impl IntoIterator<Item = Name>) {
+        let mut allowed = lock(&self.allowed_actors);
+        let kept = actors
+            .into_iter()
+            .map(|name| (name.clone(), allowed.get(&name).cloned().unwrap_or_default()));
+        let kept: BTreeMap<_, _> = kept.collect();
+        allowed
+            .iter()
+            .filter(|(name, _)| !kept.contains_key(name))
+            .for_each(|(_, gone)| gone.raise());
+        *allowed = kept;
+    }
+
+    /// Whether this principal would now be turned away, whatever its credential.
+    pub fn bars(&self, principal: &Principal) -> bool {
+        principal.actor().is_some_and(|actor| self.listing(actor).is_none())
     }
 
     /// Calls `tell` whenever it has let someone in.
@@ -55,20 +81,21 @@ impl Gate {
             error
         };
         let grant = self.authenticator.authenticate(credential).await;
-        let grant = grant.map_err(|error| refused(None, error))?;
-        match grant.principal.actor() {
-            Some(actor) if !self.allows(actor) => {
-                Err(refused(Some(&grant.principal), AuthError::ActorNotAllowed(actor.clone())))
-            }
-            _ => {
-                self.on_admission.iter().for_each(|tell| tell());
-                Ok(Scope(Arc::new(grant)))
-            }
+        let mut grant = grant.map_err(|error| refused(None, error))?;
+        if let Some(actor) = grant.principal.actor() {
+            let unlisted =
+                || refused(Some(&grant.principal), AuthError::ActorNotAllowed(actor.clone()));
+            grant.revoked.push(self.listing(actor).ok_or_else(unlisted)?);
         }
+        self.on_admission.iter().for_each(|tell| tell());
+        Ok(Scope(Arc::new(grant)))
     }
 
-    fn allows(&self, actor: &Name) -> bool {
-        self.allowed_actors.iter().any(|allowed| allowed == actor || allowed.as_str() == "*")
+    fn listing(&self, actor: &Name) -> Option<Signal> {
+        let allowed = lock(&self.allowed_actors);
+        let any =
+            || allowed.iter().find_map(|(name, signal)| (name.as_str() == "*").then_some(signal));
+        allowed.get(actor).or_else(any).cloned()
     }
 }
 
@@ -122,6 +149,19 @@ mod tests {
         let principal = Principal::local().with_actor(actor.parse::<Name>().unwrap());
         let gate = Gate::new(principal).allow_actors(allowed.iter().map(|a| a.parse().unwrap()));
         gate.admit(Credential::default()).await.is_ok()
+    }
+
+    #[tokio::test]
+    async fn an_actor_that_is_taken_off_the_list_loses_its_scope() {
+        let name = |text: &str| text.parse::<Name>().unwrap();
+        let bot = Principal::local().with_actor(name("bot"));
+        let gate = Gate::new(bot.clone()).allow_actors([name("bot")]);
+        let scope = gate.clone().admit(Credential::default()).await.unwrap();
+        gate.replace_actors([name("bot"), name("other")]);
+        assert!(!scope.has_lapsed() && !gate.bars(&bot));
+        gate.replace_actors([name("other")]);
+        scope.lapsed().await;
+        assert!(gate.bars(&bot) && !gate.bars(&bot.person()));
     }
 
     #[tokio::test]

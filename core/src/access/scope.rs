@@ -16,13 +16,13 @@ use crate::{
 pub struct Grant {
     pub(super) principal: Principal,
     expires: Option<Instant>,
-    revoked: Option<Signal>,
+    pub(super) revoked: Vec<Signal>,
 }
 
 impl Grant {
     /// A grant that never lapses.
     pub fn new(principal: Principal) -> Self {
-        Self { principal, expires: None, revoked: None }
+        Self { principal, expires: None, revoked: Vec::new() }
     }
 
     /// Lapses after `lifetime`.
@@ -33,8 +33,9 @@ impl Grant {
 
     /// Lapses once `signal` is raised.
     #[must_use]
-    pub fn revoked_by(self, signal: Signal) -> Self {
-        Self { revoked: Some(signal), ..self }
+    pub fn revoked_by(mut self, signal: Signal) -> Self {
+        self.revoked.push(signal);
+        self
     }
 }
 
@@ -74,14 +75,15 @@ impl Scope {
     /// Whether the credential has expired or been revoked since it was checked.
     pub fn has_lapsed(&self) -> bool {
         self.0.expires.is_some_and(|expires| expires <= Instant::now())
-            || self.0.revoked.as_ref().is_some_and(Signal::is_raised)
+            || self.0.revoked.iter().any(Signal::is_raised)
     }
 
     /// Waits until the credential expires or is revoked, which may be never.
     pub async fn lapsed(&self) {
         tokio::select! {
+            biased;
             () = or_never(self.0.expires.map(sleep_until)) => {}
-            () = or_never(self.0.revoked.as_ref().map(Signal::raised)) => {}
+            () = Signal::any(&self.0.revoked) => {}
         }
     }
 }

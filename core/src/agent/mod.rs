@@ -39,7 +39,7 @@ use crate::{
     principal::Principal,
     task::{ApprovalRequest, Failure, StopReason, TaskId},
 };
-pub use turn::{Resumption, Stopped, Turn};
+pub use turn::{Answer, Resumption, Stopped, Turn};
 
 /// A back end. One value serves every caller at once, so whatever it keeps between turns must
 /// be keyed by [`Turn::owner`] or [`Turn::session`].
@@ -53,6 +53,12 @@ pub trait Agent: Send + Sync + 'static {
     /// default its future is dropped at once.
     fn cancel_grace(&self) -> Duration {
         Duration::ZERO
+    }
+
+    /// Whether a turn that was cut short by a restart or a crash can be run again, from its
+    /// [`Turn::resumption`]. By default it fails as interrupted.
+    fn resumes(&self) -> bool {
+        false
     }
 
     /// Whether the agent exists for this caller.
@@ -80,7 +86,8 @@ pub trait Agent: Send + Sync + 'static {
         Err(NotAdjusted::NotOffered)
     }
 
-    /// Told once a task that waited for the answer to its question has been cancelled or deleted.
+    /// Told once a task that has begun is ended from outside its turn: while it waited for the answer to
+    /// its question, or for a process to take it up.
     async fn withdraw(&self, _session: SessionContext<'_>, _task: TaskId) {}
 
     /// Told once a caller has deleted a session in which it had [remembered](Turn::remember) this.
@@ -113,6 +120,8 @@ pub enum Ending {
     Canceled,
     /// It failed, in a way that the caller may be told.
     Failed(Failure),
+    /// It has stopped between two steps because the process [is leaving](Turn::is_leaving).
+    HandOver,
 }
 
 impl Ending {

@@ -24,6 +24,8 @@ pub struct Profile {
     pub accepts: Accepts,
     /// How long a turn may run, not counting waits for approval.
     pub turn_timeout: Duration,
+    /// Whether a running turn is taken up after a restart or a crash, if its agent [can](super::Agent::resumes).
+    pub resume: bool,
 }
 
 impl From<&str> for Profile {
@@ -36,6 +38,7 @@ impl From<&str> for Profile {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             accepts: Accepts::default(),
             turn_timeout: Duration::from_secs(3600),
+            resume: true,
         }
     }
 }

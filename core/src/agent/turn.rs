@@ -14,12 +14,12 @@ use crate::{
     access::Permit,
     content::Message,
     conversation::SessionKey,
-    output::{Output, ToolCall},
+    output::{Output, Progress, ToolCall},
     principal::Principal,
     quota::Memory,
     scrub::Scrub,
     store::{SessionStore, StoreError, Transcript},
-    task::{ApprovalRequest, Decision, StopReason, TaskId},
+    task::{ApprovalRequest, Decision, Holding, StopReason, TaskId},
 };
 
 /// One turn of one session: what was said, by whom, and the means to answer.
@@ -27,6 +27,9 @@ pub struct Turn {
     pub(crate) task: TaskId,
     pub(crate) session: SessionKey,
     pub(crate) number: u64,
+    pub(crate) holding: Holding,
+    /// Raised when the process begins to stop, if the turn can go on elsewhere.
+    pub(crate) leaving: Option<Signal>,
     pub(crate) prompt: Prompt,
     pub(crate) permit: Permit,
     pub(crate) store: Arc<dyn SessionStore>,
@@ -46,12 +49,15 @@ pub(crate) struct Prompt {
     /// What a mirror passes on.
     pub(crate) decision: Option<Decision>,
     pub(crate) resumption: Option<Resumption>,
+    pub(crate) was_cut_short: bool,
 }
 
 /// Where a turn's output goes.
 pub(crate) trait Sink: Send + Sync {
     fn emit(&self, output: Output) -> Result<(), Stopped>;
     fn stopped(&self) -> &Signal;
+    /// Whether it was stopped with its task left for another process.
+    fn is_let_go(&self) -> bool;
 }
 
 /// What a turn needs its run to write.
@@ -60,15 +66,25 @@ pub(crate) enum Request {
     Ask(Box<ApprovalRequest>, oneshot::Sender<Decision>),
 }
 
-/// Where a turn left off when it ended with [`NeedsApproval`](crate::agent::Ending::NeedsApproval).
+/// Where a turn left off: at an [approval](crate::agent::Ending::NeedsApproval), or when its process
+/// stopped. In that case the text, thoughts and notes after its last tool call have been withdrawn, and
+/// a call that was running has failed with its outcome unknown.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Resumption {
     /// All that the turn has emitted, in the form of its [`Exchange`](crate::conversation::Exchange).
     pub output: Vec<Output>,
+    /// The approval that it has yet to act on.
+    pub answer: Option<Answer>,
+}
+
+/// An approval that has been answered.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Answer {
     /// The call that was put to the person.
     pub call: ToolCall,
-    /// Her answer.
+    /// What she said.
     pub decision: Decision,
 }
 
@@ -115,12 +131,18 @@ impl Turn {
         self.prompt.follows_up
     }
 
-    /// Where to go on from, if the turn has run before and stopped for an approval.
+    /// Where to go on from, if the turn has run before.
     pub fn resumption(&self) -> Option<&Resumption> {
         self.prompt.resumption.as_ref()
     }
 
-    /// What the door passed beside the message.
+    /// The person's answer about exactly this call, if she has just given one.
+    pub fn decision_on(&self, call: &ToolCall) -> Option<&Decision> {
+        let answer = self.resumption()?.answer.as_ref()?;
+        (answer.call == *call).then_some(&answer.decision)
+    }
+
+    /// What the door passed beside the message. It does not outlive the process.
     pub fn passing(&self) -> &Passing {
         &self.prompt.passing
     }
@@ -143,9 +165,12 @@ impl Turn {
         SessionContext { owner: self.owner(), key: self.session(), memo: self.memo(), workspace }
     }
 
-    /// Stores something for this session's later turns, on any replica. No door shows it.
+    /// Stores something for this session's later turns, on any replica. No door shows it. It fails
+    /// once the turn is no longer this process's.
     pub async fn remember(&self, memo: Value) -> Result<(), StoreError> {
-        self.store.remember(&self.permit, self.session, &memo.scrubbed()).await
+        let Self { store, permit, session, holding, .. } = self;
+        let is_stored = store.remember(permit, *session, &memo.scrubbed(), Some(*holding)).await?;
+        if is_stored { Ok(()) } else { Err(StoreError::Failed(Stopped.into())) }
     }
 
     /// Adds to the reply.
@@ -156,11 +181,7 @@ impl Turn {
     /// Sends output to whoever is following, at once. It is stored within a second.
     pub fn emit(&self, output: impl Into<Output>) -> Result<(), Stopped> {
         let output = output.into().scrubbed();
-        let is_work = match &output {
-            Output::Text(text) => !text.trim().is_empty(),
-            other => matches!(other, Output::ToolCall(_) | Output::Plan(_) | Output::Artifact(_)),
-        };
-        self.has_produced.fetch_or(is_work, Relaxed);
+        self.has_produced.fetch_or(is_work(&output), Relaxed);
         self.sink.emit(output)
     }
 
@@ -175,6 +196,26 @@ impl Turn {
     /// never be done twice.
     pub async fn flush(&self) -> Result<(), Stopped> {
         self.request(Request::Flush).await
+    }
+
+    /// Stores a call as running. Make it only once this has returned: it is then never made again,
+    /// whatever becomes of this process.
+    pub async fn begin_call(&self, call: &mut ToolCall) -> Result<(), Stopped> {
+        call.progress = Progress::Running;
+        self.emit(call.clone())?;
+        self.flush().await
+    }
+
+    /// Whether this process is stopping, and would have the turn end with
+    /// [`HandOver`](Ending::HandOver) in place of its next step.
+    pub fn is_leaving(&self) -> bool {
+        self.leaving.as_ref().is_some_and(Signal::is_raised)
+    }
+
+    /// Whether the turn was [stopped](Self::stopped) here only to be taken up elsewhere, so that what it
+    /// has begun at the far end must be left running.
+    pub fn goes_on_elsewhere(&self) -> bool {
+        self.leaving.is_some() && self.sink.is_let_go()
     }
 
     /// Asks the person, and waits for her answer in this process. An agent that can pick up again
@@ -196,5 +237,13 @@ impl Turn {
         let (reply, answer) = oneshot::channel();
         self.requests.send(ask(reply)).await.map_err(|_| Stopped)?;
         answer.await.ok().filter(|_| !self.stopped().is_raised()).ok_or(Stopped)
+    }
+}
+
+/// Whether a turn that emitted only this would have said or done something.
+pub(crate) fn is_work(output: &Output) -> bool {
+    match output {
+        Output::Text(text) => !text.trim().is_empty(),
+        other => matches!(other, Output::ToolCall(_) | Output::Plan(_) | Output::Artifact(_)),
     }
 }

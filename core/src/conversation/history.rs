@@ -26,18 +26,20 @@ pub struct Exchange {
 impl Exchange {
     /// Reads one turn's events. A turn that never ran is no part of the history, nor is one that
     /// opens with a decision, since that only mirrors the turn which it answers.
-    pub(crate) fn read(turn: u64, events: impl IntoIterator<Item = Event>) -> Option<Self> {
+    pub(crate) fn read(turn: u64, events: Vec<Event>) -> Option<Self> {
         let mut exchange =
             Self { turn, message: None, output: Vec::new(), state: State::Submitted };
         let mut ran = false;
-        for event in events {
+        let standing = log::standing(&events, 0..events.len());
+        let mut events = events.into_iter().enumerate();
+        for (_, event) in standing.filter_map(|index| events.find(|(at, _)| *at == index)) {
             match event {
                 Event::Message(message) => {
                     _ = exchange.message.get_or_insert_with(|| Arc::unwrap_or_clone(message))
                 }
                 Event::Output(output) => exchange.add(output),
                 Event::Decision(_) if !ran => return None,
-                Event::Decision(_) => {}
+                Event::Decision(_) | Event::Withdrawn(_) => {}
                 Event::Status(status) => {
                     ran |= status.state == State::Working;
                     exchange.state = status.state;
@@ -117,7 +119,7 @@ mod tests {
     fn turn(outputs: Vec<Output>, end: State) -> Exchange {
         let begun = [said(), status(State::Working)].into_iter();
         let events = begun.chain(outputs.into_iter().map(Event::Output)).chain([status(end)]);
-        Exchange::read(1, events).unwrap()
+        Exchange::read(1, events.collect()).unwrap()
     }
 
     #[test]
@@ -155,8 +157,8 @@ mod tests {
     #[test]
     fn turns_that_never_ran_or_only_mirror_another_leave_no_history() {
         let withdrawn = [said(), status(State::Submitted), status(State::Canceled)];
-        assert_eq!(Exchange::read(1, withdrawn), None);
+        assert_eq!(Exchange::read(1, withdrawn.into()), None);
         let mirror = [said(), Event::Decision(Decision::new("a", true)), status(State::Working)];
-        assert_eq!(Exchange::read(1, mirror), None);
+        assert_eq!(Exchange::read(1, mirror.into()), None);
     }
 }

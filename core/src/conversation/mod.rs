@@ -8,7 +8,11 @@ pub use queue::{Lookup, Place, Standing};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{ambient::Timestamp, content::Message, principal::Principal};
+use crate::{
+    ambient::Timestamp,
+    content::{Message, Unknown},
+    principal::Principal,
+};
 
 /// A session as it stands. It outlives its tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +36,8 @@ pub struct Session {
     pub active_at: Timestamp,
     /// Whether the person has spoken in it.
     pub person_spoke: bool,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
 }
 
 /// A session's internal id, which is never reused.
@@ -70,6 +76,7 @@ impl Session {
             turns: 0,
             active_at: now,
             person_spoke: false,
+            unknown: Unknown::default(),
         }
     }
 

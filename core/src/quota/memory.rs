@@ -10,7 +10,7 @@ use crate::{lock::lock, principal::Principal};
 
 const SETTING: &str = "limits.bytes_per_subject";
 
-/// This much is not counted, so that a subject at her limit can still look, answer and cancel. The
+/// This much is not counted, so that a subject at her limit can still do small things. The
 /// limits on connections and tasks bound how many such things she has.
 const FREE_BYTES: usize = 64 << 10;
 

@@ -7,7 +7,7 @@ mod slots;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 pub use memory::{Held, Memory, Purpose};
@@ -63,13 +63,22 @@ impl Quota {
     /// Takes one unit for the caller's subject.
     pub fn take(&self, caller: &Principal) -> Result<Share, OverQuota> {
         let person = caller.person();
-        let mut held = lock(&self.held);
+        let held = lock(&self.held);
         if held.get(&person).copied().unwrap_or_default() >= self.limit {
             drop(held);
             return Err(OverQuota::recorded(caller, self.setting, self.limit));
         }
+        Ok(self.add(held, person))
+    }
+
+    /// Counts one unit that cannot be refused, because it was let in elsewhere.
+    pub(crate) fn record(&self, caller: &Principal) -> Share {
+        self.add(lock(&self.held), caller.person())
+    }
+
+    fn add(&self, mut held: MutexGuard<HashMap<Principal, usize>>, person: Principal) -> Share {
         *held.entry(person.clone()).or_default() += 1;
-        Ok(Share { person, held: self.held.clone(), _counted: metrics::share(self.setting) })
+        Share { person, held: self.held.clone(), _counted: metrics::share(self.setting) }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
 #[derive(Debug, PartialEq)]
 pub(crate) enum Answered {
     /// No process waits for it, so whoever took the answer runs the turn again.
-    Resume(Box<Approval>),
+    Resume,
     /// The process that waits finds the answer in the store.
     Wake,
 }
@@ -29,7 +29,14 @@ pub(crate) fn ask(
     let ApprovalRequest { call, mut choices, timeout } = request;
     let always = decide(Relation::between(&owner.person(), owner, &[]), Action::GrantAlways);
     choices.retain(|choice| always == Verdict::Allow || !(choice.approves && choice.always));
-    Approval { id, call, choices, expires_at: now.plus(timeout), parked }
+    Approval {
+        id,
+        call,
+        choices,
+        expires_at: now.plus(timeout),
+        parked,
+        unknown: Default::default(),
+    }
 }
 
 /// Whether `decision` settles what the task waits for. `may_answer` is the access table's word.
@@ -53,7 +60,7 @@ pub(crate) fn answer(
     if !(decision.approval == waiting.id.to_string() && decision.choice.iter().all(is_offered)) {
         return Err(not_pending());
     }
-    Ok(if waiting.parked { Answered::Resume(waiting.clone().into()) } else { Answered::Wake })
+    Ok(if waiting.parked { Answered::Resume } else { Answered::Wake })
 }
 
 pub(super) fn direct_only() -> Failure {

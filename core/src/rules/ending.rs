@@ -1,6 +1,6 @@
-//! Ending a task from outside its run: by a cancel, or by recovery.
+//! Cancelling a task from outside its run.
 
-use crate::task::{Failure, State, Task};
+use crate::task::{State, Task};
 
 /// The next thing to do about a cancel.
 pub(crate) enum Cancel {
@@ -15,21 +15,15 @@ pub(crate) enum Cancel {
 }
 
 /// A run gets one chance to end its task itself, so that the chunks which it holds are kept.
-pub(crate) fn cancel(state: &State, runs_here: bool, was_asked: bool) -> Cancel {
+pub(crate) fn cancel(task: &Task, runs_here: bool, was_asked: bool) -> Cancel {
+    let state = &task.status.state;
     match state {
         _ if state.has_ended() => Cancel::Done,
         _ if was_asked => Cancel::Write,
         _ if runs_here => Cancel::StopRun,
-        State::Working => Cancel::AskRun,
+        State::Working if task.hold.as_ref().is_none_or(|hold| hold.holder.is_some()) => {
+            Cancel::AskRun
+        }
         _ => Cancel::Write,
-    }
-}
-
-/// How a task ends whose lease has run out. It is never run again, since its tool calls may
-/// already have had their effects. A parked approval's lease is its time to be answered.
-pub(crate) fn recover(task: &Task) -> State {
-    match task.approval() {
-        Some(approval) if approval.parked => State::Canceled,
-        _ => State::Failed(Failure::interrupted()),
     }
 }

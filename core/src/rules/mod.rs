@@ -4,3 +4,4 @@
 pub(crate) mod admission;
 pub(crate) mod approval;
 pub(crate) mod ending;
+pub(crate) mod recovery;

@@ -300,6 +300,7 @@ impl Admission {
             follows_up,
             decision: self.sent.decision.clone(),
             resumption: None,
+            was_cut_short: false,
         }
     }
 }

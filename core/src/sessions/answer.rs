@@ -1,20 +1,13 @@
 //! Answering approvals, from any door and on any replica.
 
-use std::pin::Pin;
-
-use super::{Accepted, Caller, Error, Feed, Shared, run::Launch};
+use super::{Accepted, Caller, Error, Feed, run::Launch};
 use crate::{
-    BoxError,
     access::{Action, Permit},
-    agent::{
-        Output, Passing,
-        turn::{Prompt, Resumption, Turn},
-    },
     audit,
     rules::approval::{self, Answered},
     scrub::Scrub,
-    store::{Guard, Timer, Transcript},
-    task::{Approval, Decision, Event, Position, State, Task, TaskId, TaskView},
+    store::{Guard, Timer},
+    task::{Decision, Event, Position, State, TaskId, TaskView},
 };
 
 impl Caller {
@@ -33,7 +26,7 @@ impl Caller {
             .map(drop)
     }
 
-    async fn decide_now(&self, id: TaskId, decision: Decision) -> Result<Feed, Error> {
+    pub(super) async fn decide_now(&self, id: TaskId, decision: Decision) -> Result<Feed, Error> {
         for _ in 0..Error::ATTEMPTS {
             let (_, view) = self.fetch(needed(&decision, Action::Read), id, Position::END).await?;
             let (may_answer, now) =
@@ -63,11 +56,14 @@ impl Caller {
         let permit =
             self.permit(needed(&decision, Action::Approve), &task.owner, Error::TaskNotFound)?;
         let (id, outcome) = (task.id, if decision.approved { "approved" } else { "rejected" });
-        let events = said.into_iter().chain([Event::Decision(decision.clone())]).collect();
+        let events = said.into_iter().chain([Event::Decision(decision)]).collect();
         let mut write =
             self.shared.entering(&permit, task, events, State::Working).guarded(Guard::Leased);
-        let accepted = if let Answered::Resume(approval) = answered {
-            let prompt = self.resumed_prompt(&write.task, *approval, decision).await?;
+        let accepted = if answered == Answered::Resume {
+            let runner = self.under(&Permit::to_run(&write.task));
+            let mut events = runner.events_of_turn(&write.task).await?;
+            events.extend(write.events.iter().cloned());
+            let prompt = runner.prompt_from(&write.task, events).await?;
             Launch::prepare(self, write.task.key.session)?.commit(write, log, prompt).await?
         } else {
             // The process that waits keeps the lease, so its death is still noticed.
@@ -79,77 +75,9 @@ impl Caller {
         };
         Ok(accepted.inspect(|_| audit::record(Some(self.principal()), "approve", id, outcome)))
     }
-
-    /// A parked turn left nothing in any process, so its prompt is read back from the store.
-    async fn resumed_prompt(
-        &self,
-        task: &Task,
-        approval: Approval,
-        decision: Decision,
-    ) -> Result<Prompt, Error> {
-        let runner = self.under(&Permit::to_run(task));
-        let standing = runner.standing_of(&task.context_id, task.key.session).await?;
-        let Shared { store, memory, .. } = &*self.shared;
-        let mut turn = Transcript::new(
-            store,
-            memory,
-            &runner.scope,
-            task.key.session,
-            task.turn..task.turn + 1,
-        );
-        let (message, output) = turn.earliest().await?.map(|e| (e.message, e.output)).unzip();
-        Ok(Prompt {
-            message: message.flatten().unwrap_or_default().into(),
-            passing: Passing::default(),
-            session_owner: standing.session.owner,
-            memo: standing.memo,
-            follows_up: task.turn > task.key.first_turn,
-            decision: Some(decision.clone()),
-            resumption: Some(Resumption {
-                output: output.unwrap_or_default(),
-                call: approval.call,
-                decision,
-            }),
-        })
-    }
 }
 
 /// Saying no only stops something, so a credential that has lapsed can still do it.
 fn needed(decision: &Decision, to_approve: Action) -> Action {
     if decision.approved { to_approve } else { Action::Cancel }
-}
-
-/// The work of a task that answers another's approval: pass the decision on, then repeat what
-/// that task does until it settles. Boxed, because answering may start a run in its turn.
-pub(super) fn mirror(
-    caller: Caller,
-    original: TaskId,
-    decision: Decision,
-    turn: Turn,
-) -> Pin<Box<dyn Future<Output = Result<State, BoxError>> + Send>> {
-    Box::pin(async move {
-        let answering = caller.clone();
-        let answered =
-            caller.detached(async move { answering.decide_now(original, decision).await });
-        let mut feed = match answered.await {
-            Err(Error::Refused(failure)) => return Ok(State::Failed(failure)),
-            feed => feed?,
-        };
-        while let Some(update) = feed.next().await? {
-            match update.event {
-                // They are counted where they were spent.
-                Event::Output(Output::Usage(_)) => {}
-                Event::Output(output) => turn.emit(output)?,
-                Event::Status(status) if status.state.is_settled() => {
-                    let mut state = status.state;
-                    if let State::AwaitingApproval(approval) = &mut state {
-                        approval.parked = true;
-                    }
-                    return Ok(state);
-                }
-                _ => {}
-            }
-        }
-        Ok(State::Canceled)
-    })
 }

@@ -1,13 +1,16 @@
 //! Setting up the service.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::{Notifier, Served, Sessions, Shared, delivery, polling::Polled, runs::Runs, upkeep};
+use super::{
+    Notifier, Sessions, Shared, agents::Agents, delivery, polling::Polled, runs::Runs, upkeep,
+};
 use crate::{
     Signal,
+    access::gate::Gate,
     agent::{Agent, Profile},
     ambient::{Clock, IdSource, RandomIds, SystemClock},
     principal::Name,
@@ -30,6 +33,9 @@ pub struct Settings {
     pub task_ttl: Option<Duration>,
     /// How long a dead process keeps its tasks. Default: 30 seconds.
     pub lease_ttl: Duration,
+    /// Whether turns pass between this process and others on its store: it hands its own over when it
+    /// drains, and takes up those that have no process. Default: yes.
+    pub shares_turns: bool,
     /// How long an idle session is kept. Default: `None`, for ever.
     pub retain_sessions: Option<Duration>,
     /// The actors that are trusted to relay the person's answer to an approval. Default: none.
@@ -44,6 +50,7 @@ impl Default for Settings {
             max_reply_bytes: 32 << 20,
             task_ttl: Some(Duration::from_secs(3600)),
             lease_ttl: Duration::from_secs(30),
+            shares_turns: true,
             retain_sessions: None,
             approval_relayers: Vec::new(),
         }
@@ -73,7 +80,8 @@ impl Settings {
 pub struct Builder {
     store: Arc<dyn SessionStore>,
     settings: Settings,
-    agents: BTreeMap<String, Arc<Served>>,
+    agents: Vec<(Profile, Arc<dyn Agent>)>,
+    gate: Option<Gate>,
     notifier: Option<Arc<dyn Notifier>>,
     memory: Memory,
     clock: Arc<dyn Clock>,
@@ -85,7 +93,8 @@ impl Builder {
         Self {
             store,
             settings: Settings::default(),
-            agents: BTreeMap::new(),
+            agents: Vec::new(),
+            gate: None,
             notifier: None,
             memory: Memory::default(),
             clock: Arc::new(SystemClock::default()),
@@ -95,14 +104,19 @@ impl Builder {
 
     /// Serves an agent. A plain name will do for its profile.
     pub fn agent(mut self, profile: impl Into<Profile>, agent: Arc<dyn Agent>) -> Self {
-        let profile = profile.into();
-        self.agents.insert(profile.key.clone(), Arc::new(Served { profile, agent }));
+        self.agents.push((profile.into(), agent));
         self
     }
 
     /// Replaces the default settings.
     pub fn settings(self, settings: Settings) -> Self {
         Self { settings, ..self }
+    }
+
+    /// Runs no turn for anyone whom this gate [bars](Gate::bars) by the time that the turn begins or is
+    /// taken up.
+    pub fn gate(self, gate: Gate) -> Self {
+        Self { gate: Some(gate), ..self }
     }
 
     /// Counts what subjects hold against this cap, which a hub may share.
@@ -127,7 +141,7 @@ impl Builder {
 
     /// Starts the service, with its renewals, recovery and sweeps. Call it inside a Tokio runtime.
     pub fn start(self) -> Sessions {
-        let Self { store, settings, agents, notifier, memory, clock, ids } = self;
+        let Self { store, settings, agents, gate, notifier, memory, clock, ids } = self;
         let shared = Arc::new(Shared {
             quota: Quota::new("limits.tasks_per_subject", settings.max_tasks_per_subject),
             runs: Runs::default(),
@@ -136,14 +150,18 @@ impl Builder {
             deliveries: delivery::Closing::default(),
             memory,
             work: TaskTracker::new(),
+            readers: TaskTracker::new(),
             draining: Signal::new(),
+            drained: Signal::new(),
             store,
             settings,
-            agents,
+            agents: Agents::default(),
+            gate,
             notifier,
             clock,
             ids,
         });
+        shared.agents.replace(agents);
         upkeep::start(&shared);
         delivery::start(&shared);
         Sessions(shared)

@@ -6,13 +6,14 @@ use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::{
-    Accepted, Error, Feed, Served, Shared, Submission, admission::Admission, management::context,
+    Accepted, Error, Feed, Shared, Submission, admission::Admission, agents::Served,
+    management::context, runs::Halt,
 };
 use crate::{
     Weigh,
     access::Scope,
     access::{Action, Denied, Permit, Relation, Verdict, decide},
-    agent::Profile,
+    agent::{Agent, Profile},
     audit, offload,
     principal::Principal,
     quota::{Held, Purpose},
@@ -39,7 +40,7 @@ pub struct Caller {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Cancellation {
-    /// The task, which has now ended.
+    /// The task, which has now ended. It has no log if the caller has no room for that.
     pub view: TaskView,
     /// Whether it had ended already, or ended by itself first.
     pub too_late: bool,
@@ -67,7 +68,7 @@ impl Caller {
         let _admitted = self.shared.admit()?;
         let (mut held, weight) = (self.memory(), submission.message.weight());
         held.resize(weight, Purpose::Request)?;
-        let admission = offload(weight, || Admission::new(self.clone(), submission, held))?;
+        let admission = offload(weight, || Admission::new(self.current()?, submission, held))?;
         self.detached(admission.run()).await
     }
 
@@ -101,14 +102,19 @@ impl Caller {
     /// Cancels a task, wherever it runs.
     pub async fn cancel(&self, id: TaskId) -> Result<Cancellation, Error> {
         let too_late = self.end_by_cancel(id).await?;
-        Ok(Cancellation { view: self.whole(Action::Cancel, id).await?, too_late })
+        let view = match self.whole(Action::Cancel, id).await {
+            // It has been done, so it must not look refused.
+            Err(Error::OverQuota(_)) => self.fetch(Action::Cancel, id, Position::END).await?.1,
+            view => view?,
+        };
+        Ok(Cancellation { view, too_late })
     }
 
     /// Cancels the tasks of one queue, given in the order they were submitted, so that none
     /// starts because the one ahead of it was cancelled. A task that is gone is passed over.
     pub async fn cancel_all(&self, ids: &[TaskId]) -> Result<(), Error> {
         for id in ids.iter().rev() {
-            self.shared.runs.find(self, *id).inspect(|run| run.stop(State::Canceled));
+            self.shared.runs.find(self, *id).inspect(|run| run.stop(Halt::Settle(State::Canceled)));
         }
         for id in ids.iter().rev() {
             match self.end_by_cancel(*id).await {
@@ -184,7 +190,7 @@ impl Caller {
             }
             let had_ended = *had_ended.get_or_insert(view.state().has_ended());
             let run = self.shared.runs.find(self, id);
-            match (ending::cancel(view.state(), run.is_some(), asked), run) {
+            match (ending::cancel(&view.task, run.is_some(), asked), run) {
                 (Cancel::Done, _) => {
                     let too_late = had_ended || *view.state() != State::Canceled;
                     if view.task.owner != *self.principal() {
@@ -195,7 +201,7 @@ impl Caller {
                 }
                 (Cancel::StopRun, Some(run)) => {
                     asked = true;
-                    run.stop(State::Canceled);
+                    run.stop(Halt::Settle(State::Canceled));
                     let _ = timeout(RUN_ANSWERS, run.ended()).await;
                 }
                 (Cancel::AskRun, _) => asked = self.ask_to_cancel(&permit, view.task).await?,
@@ -206,15 +212,19 @@ impl Caller {
     }
 
     async fn write_cancel(&self, permit: &Permit, task: Task) -> Result<(), Error> {
-        let was_asking = matches!(task.status.state, State::Asking(_));
+        let has_begun = matches!(task.status.state, State::Asking(_) | State::Working);
         let write = self.shared.entering(permit, task, Vec::new(), State::Canceled);
-        if self.shared.commit(&write, None).await? && was_asking {
-            let (task, runner) = (&write.task, self.under(&Permit::to_run(&write.task)));
-            if let Ok(standing) = runner.standing_of(&task.context_id, task.key.session).await {
-                self.served.agent.withdraw(context(&standing, None), task.id).await;
-            }
+        if self.shared.commit(&write, None).await? && has_begun {
+            self.under(&Permit::to_run(&write.task)).withdraw(&write.task).await;
         }
         Ok(())
+    }
+
+    /// Tells the agent that a task has been ended from outside its turn.
+    pub(super) async fn withdraw(&self, task: &Task) {
+        if let Ok(standing) = self.standing_of(&task.context_id, task.key.session).await {
+            self.back_end().withdraw(context(&standing, None), task.id).await;
+        }
     }
 
     /// Asks a run in another process, and gives it a moment. Returns `false` if the task changed.
@@ -236,6 +246,20 @@ impl Caller {
 
     pub(super) fn agent(&self) -> &str {
         &self.served.profile.key
+    }
+
+    /// The same scope at the agent as it now is, since a caller may outlive the one that it was made at.
+    fn current(&self) -> Result<Self, Error> {
+        let served =
+            self.shared.agents.get(self.agent()).filter(|it| it.agent.serves(self.principal()));
+        Ok(Self {
+            served: served.ok_or(Error::Invalid("The agent is no longer served"))?,
+            ..self.clone()
+        })
+    }
+
+    pub(super) fn back_end(&self) -> Arc<dyn Agent> {
+        self.shared.agents.get(self.agent()).as_ref().unwrap_or(&self.served).agent.clone()
     }
 
     /// The holder of `permit`, at the same agent.

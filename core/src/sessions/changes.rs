@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{Error, Sessions, TICK, polling::Interest};
 use crate::{
+    Signal,
     access::{Action, Scope},
     ambient::digest,
     principal::Principal,
@@ -21,6 +22,7 @@ pub struct Changes {
     scope: Scope,
     watch: Watch,
     not_before: Instant,
+    agents_replaced: Signal,
     _polled: Vec<Interest<(Principal, String)>>,
 }
 
@@ -29,27 +31,30 @@ impl Sessions {
     pub fn changes(&self, scope: &Scope) -> Result<Changes, Error> {
         let person = scope.principal();
         scope.permit(Action::Oversee, person, &[]).map_err(|_| Error::Lapsed)?;
-        let topic = topic_of(person);
+        let (topic, agents) = (topic_of(person), self.0.agents.lineup());
         let poll = |agent: &String| self.0.overseen.add((person.clone(), agent.clone()), topic);
         Ok(Changes {
             sessions: self.clone(),
             scope: scope.clone(),
             watch: self.0.store.wakeups().watch(topic),
             not_before: Instant::now(),
-            _polled: self.0.agents.keys().map(poll).collect(),
+            agents_replaced: agents.replaced.clone(),
+            _polled: agents.by_key.keys().map(poll).collect(),
         })
     }
 }
 
 impl Changes {
     /// Waits until there may be something new, and returns at most twice a second. It fails once the
-    /// credential lapses or this process is stopping.
+    /// credential lapses, the agents are replaced or this process is stopping.
     pub async fn next(&mut self) -> Result<(), Error> {
         let hinted = async {
             sleep_until(self.not_before).await;
             let _ = timeout(LONGEST_WAIT, self.watch.woken()).await;
         };
         tokio::select! {
+            biased;
+            () = self.agents_replaced.raised() => return Err(Error::Invalid("The agents have changed")),
             () = self.scope.lapsed() => return Err(Error::Lapsed),
             () = self.sessions.0.draining.raised() => return Err(Error::Draining),
             () = hinted => {}

@@ -46,6 +46,9 @@ pub enum Error {
     /// This process is stopping and takes no new work.
     #[error("The server is shutting down")]
     Draining,
+    /// This process is stopping, and follows the task no further.
+    #[error("The server is shutting down. Task {0} goes on, so ask for it again")]
+    HandedOver(TaskId),
     /// The agent failed outside a turn.
     #[error("The agent failed. {0}")]
     Agent(Incident),

@@ -1,13 +1,11 @@
 //! Following a task, wherever it runs.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, future::pending, sync::Arc, time::Duration};
 
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Caller, Error, TICK, journal::Journal, polling::Interest};
+use super::{Caller, Error, Shared, TICK, journal::SharedJournal, polling::Interest};
 use crate::{
     Weigh,
     access::Action,
@@ -19,8 +17,14 @@ use crate::{
 /// It takes from a journal until it has this much.
 const PAGE_BYTES: usize = 32 << 10;
 
+/// How much of a reply is kept for a caller who waits for all of it.
+const GATHERED_BYTES: usize = 64 << 10;
+
 /// How long a feed waits out a store that is away before it gives up.
 const OUTAGE: Duration = Duration::from_secs(3);
+
+/// How long a process that is stopping waits for another to take up a turn that it has readers for.
+const TAKE_UP: Duration = Duration::from_secs(3);
 
 /// What happens to one task from some position on, with no gap and no overlap.
 ///
@@ -34,11 +38,14 @@ pub struct Feed {
     fetched: Position,
     ready: VecDeque<Update>,
     /// What was last put in `ready`, or else the task that this was paired with.
-    pub(super) held: Held,
-    journal: Option<watch::Receiver<Journal>>,
+    held: Held,
+    journal: Option<Arc<SharedJournal>>,
     watch: Option<(Watch, Interest<TaskKey>)>,
     next_read: NextRead,
     failing_since: Option<Instant>,
+    /// Since when the store has shown no process for the task.
+    unheld_since: Option<Instant>,
+    reading: Option<TaskTrackerToken>,
 }
 
 /// When to read the store.
@@ -72,6 +79,8 @@ impl Feed {
             watch: None,
             next_read: NextRead::Now,
             failing_since: None,
+            unheld_since: None,
+            reading: None,
             caller,
         };
         feed.look_for_run();
@@ -82,11 +91,21 @@ impl Feed {
     /// it is followed ends as cancelled. A credential that lapses ends it at once. Cancel-safe.
     pub async fn next(&mut self) -> Result<Option<Update>, Error> {
         let scope = self.caller.scope.clone();
-        tokio::select! {
+        self.reading.get_or_insert_with(|| self.caller.shared.readers.token());
+        let next = tokio::select! {
             biased;
             () = scope.lapsed() => Err(Error::Lapsed),
             next = self.read() => next,
-        }
+        };
+        self.reading.take_if(|_| next.is_err() || self.fetched == Position::END);
+        next
+    }
+
+    /// The whole task as it stood at an update that withdrew some of it.
+    pub async fn task_at(&self, position: Position) -> Result<TaskView, Error> {
+        let mut view = self.caller.whole(Action::Read, self.task).await?;
+        view.truncate(position);
+        Ok(view)
     }
 
     async fn read(&mut self) -> Result<Option<Update>, Error> {
@@ -97,6 +116,29 @@ impl Feed {
             }
         }
         Ok(self.ready.pop_front())
+    }
+
+    /// Adds what follows to `view`, until the task has settled. Much output is passed over and read
+    /// afterwards, so that waiting holds nothing.
+    pub(super) async fn settle(mut self, mut view: TaskView) -> Result<TaskView, Error> {
+        let (mut is_settled, mut added) = (view.state().is_settled(), 0);
+        while !is_settled && let Some(Update { event, .. }) = self.next().await? {
+            (is_settled, added) =
+                (event.state().is_some_and(State::is_settled), added + event.weight());
+            if added <= GATHERED_BYTES { view.apply(event) } else { view.log = Vec::new() }
+        }
+        let (caller, task) = (self.caller.clone(), self.task);
+        drop(self);
+        while added > GATHERED_BYTES {
+            if caller.shared.memory.has_room(&caller.principal().person(), Purpose::Turn) {
+                let (_, stored) = caller.fetch(Action::Read, task, Position::START).await?;
+                if caller.memory().try_resize(stored.weight(), Purpose::Turn) {
+                    return Ok(stored);
+                }
+            }
+            sleep(TICK).await;
+        }
+        Ok(view)
     }
 
     /// Moves the chunks that the store does not have yet into `view`.
@@ -114,16 +156,17 @@ impl Feed {
 
     fn look_for_run(&mut self) {
         let run = self.caller.shared.runs.find(&self.caller, self.task);
-        self.journal = run.map(|run| run.journal.subscribe());
+        self.journal = run.map(|run| run.journal.clone());
     }
 
     /// Takes what the local run has, or waits for more. Returns `false` if it has nothing to give.
     async fn read_journal(&mut self) -> bool {
-        let had_room = self.drain_journal();
-        match &mut self.journal {
+        let Some(journal) = self.journal.clone() else { return false };
+        let (changed, had_room) = (journal.changed(), self.drain_journal());
+        match self.journal {
             _ if !self.ready.is_empty() => {}
             _ if !had_room => sleep(TICK).await,
-            Some(journal) => _ = journal.changed().await,
+            Some(_) => changed.await,
             None => return false,
         }
         true
@@ -131,8 +174,8 @@ impl Feed {
 
     /// Takes a page from the local run. Returns `false` if there is no room for it.
     fn drain_journal(&mut self) -> bool {
-        let Some(mut receiver) = self.journal.take() else { return true };
-        let (journal, seen) = (receiver.borrow_and_update(), self.fetched);
+        let Some(shared) = self.journal.take() else { return true };
+        let (journal, seen) = (shared.read(), self.fetched);
         let Some(unseen) = journal.after(seen) else { return true };
         let (mut page, mut weight) = (0, 0);
         while let Some((_, event)) = unseen.get(page).filter(|_| weight < PAGE_BYTES) {
@@ -142,9 +185,10 @@ impl Feed {
         for (end, event) in unseen[..page].iter().filter(|_| has_room) {
             event.unseen(*end, seen).into_iter().for_each(|event| self.accept(*end, event));
         }
-        let has_more_to_give = !journal.is_closed() || self.fetched < journal.end();
+        // A run that is over is kept only by its readers, and may be what takes the room.
+        let has_more_to_give = !journal.is_closed() || (has_room && self.fetched < journal.end());
         drop(journal);
-        self.journal = has_more_to_give.then_some(receiver);
+        self.journal = has_more_to_give.then_some(shared);
         has_room
     }
 
@@ -154,7 +198,11 @@ impl Feed {
         let (watch, _) = self.watch.get_or_insert_with(begin);
         match self.next_read {
             NextRead::Now => {}
-            NextRead::OnHint => watch.woken().await,
+            NextRead::OnHint => tokio::select! {
+                biased;
+                () = given_up(shared, self.unheld_since) => return Err(Error::HandedOver(self.task)),
+                () = watch.woken() => {}
+            },
             NextRead::AfterPause => sleep(TICK).await,
         }
         self.next_read = NextRead::Now;
@@ -162,6 +210,8 @@ impl Feed {
         self.next_read = match self.caller.fetch(Action::Read, self.task, self.fetched).await {
             Ok((_, stored)) => {
                 self.failing_since = None;
+                self.unheld_since =
+                    stored.task.holding().is_none().then(|| self.unheld_since.unwrap_or(asked_at));
                 self.take_stored(stored)
             }
             Err(Error::TaskNotFound) => {
@@ -200,5 +250,17 @@ impl Feed {
             self.fetched = if ends { Position::END } else { position };
             self.ready.push_back(Update { event, position: self.fetched });
         }
+    }
+}
+
+/// Waits until a process that is stopping will follow a task no further.
+async fn given_up(shared: &Shared, unheld_since: Option<Instant>) {
+    if !shared.settings.shares_turns {
+        return pending().await;
+    }
+    shared.draining.raised().await;
+    match unheld_since {
+        Some(since) => _ = timeout_at(since + TAKE_UP, shared.drained.raised()).await,
+        None => shared.drained.raised().await,
     }
 }

@@ -3,11 +3,17 @@
 //! Every local reader takes from it at its own pace and by position. So a slow reader holds
 //! nobody up and costs no queue: it just finds more text joined when it comes back.
 
-use std::mem;
+use std::{
+    mem,
+    sync::{Mutex, MutexGuard},
+};
+
+use tokio::sync::{Notify, futures::Notified};
 
 use crate::{
     Weigh,
     agent::Output,
+    lock::lock,
     quota::Held,
     task::{Event, Position},
 };
@@ -17,6 +23,33 @@ const JOINED_BYTES: usize = 16 << 10;
 
 /// Past this, what is stored is forgotten. A reader who is that far behind reads the store.
 const KEPT_BYTES: usize = 256 << 10;
+
+/// A journal, as its run and its readers share it.
+pub(super) struct SharedJournal {
+    journal: Mutex<Journal>,
+    changes: Notify,
+}
+
+impl SharedJournal {
+    pub(super) fn new(journal: Journal) -> Self {
+        Self { journal: journal.into(), changes: Notify::new() }
+    }
+
+    pub(super) fn read(&self) -> MutexGuard<'_, Journal> {
+        lock(&self.journal)
+    }
+
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Journal) -> T) -> T {
+        let outcome = change(&mut lock(&self.journal));
+        self.changes.notify_waiters();
+        outcome
+    }
+
+    /// Ends at the first change after this call, so call it before reading.
+    pub(super) fn changed(&self) -> Notified<'_> {
+        self.changes.notified()
+    }
+}
 
 pub(super) struct Journal {
     start: Position,
@@ -89,7 +122,8 @@ impl Journal {
     pub(super) fn emit(&mut self, output: Output) -> Result<(), Declined> {
         let size = match &output {
             Output::Text(text) | Output::Thought(text) => text.len(),
-            other => size_of::<Event>() + other.weight(),
+            // JSON of many small values takes far more room than its text.
+            other => serde_json::to_vec(other).map_or(0, |json| json.len()).max(other.weight() / 8),
         };
         self.room = self.room.checked_sub(size).ok_or(Declined::TooLarge)?;
         match &mut self.intake {

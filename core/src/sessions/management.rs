@@ -49,7 +49,7 @@ impl Caller {
     /// What can be chosen in a session.
     pub async fn controls(&self, session: &Session) -> Result<Controls, Error> {
         let standing = self.standing_of(&session.context_id, session.key).await?;
-        Ok(self.served.agent.controls(context(&standing, None)).await)
+        Ok(self.back_end().controls(context(&standing, None)).await)
     }
 
     /// Changes a session's mode or an option.
@@ -78,7 +78,7 @@ impl Caller {
                 "A turn is under way at another server. Try again after it.",
             ));
         }
-        let adjusted = self.served.agent.adjust(context(&standing, workspace), change).await;
+        let adjusted = self.back_end().adjust(context(&standing, workspace), change).await;
         let adjusted = adjusted.map_err(|why| match why {
             NotAdjusted::NotOffered => {
                 Error::Invalid("the agent offers no such mode, option or value")
@@ -87,7 +87,7 @@ impl Caller {
                 Error::Agent(Incident::report("a session was not adjusted", &*cause))
             }
         })?;
-        self.shared.store.remember(&permit, session.key, &adjusted.memo.scrubbed()).await?;
+        self.shared.store.remember(&permit, session.key, &adjusted.memo.scrubbed(), None).await?;
         record("changed");
         Ok(adjusted.controls)
     }
@@ -118,10 +118,10 @@ impl Caller {
                 topics.into_iter().for_each(|topic| self.shared.store.wakeups().announce(topic));
                 audit::record(Some(self.principal()), "delete_session", context_id, "deleted");
                 for view in waiting.iter().filter(|view| matches!(view.state(), State::Asking(_))) {
-                    self.served.agent.withdraw(context(&standing, None), view.task.id).await;
+                    self.back_end().withdraw(context(&standing, None), view.task.id).await;
                 }
                 if let Some(memo) = memo {
-                    self.served.agent.forget(memo).await;
+                    self.back_end().forget(memo).await;
                 }
                 return Ok(true);
             }

@@ -4,6 +4,7 @@
 //! A door gets a [`Caller`] for one scope at one agent, and does everything through that.
 
 mod admission;
+mod agents;
 mod answer;
 mod builder;
 mod caller;
@@ -14,13 +15,15 @@ mod feed;
 mod journal;
 mod management;
 mod metrics;
+mod mirror;
 mod polling;
+mod recovery;
 mod run;
 mod runs;
 mod submission;
 mod upkeep;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 pub use builder::{Builder, Settings};
 pub use caller::{Caller, Cancellation};
@@ -34,20 +37,20 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use crate::{
     Signal,
-    access::{Permit, Scope},
-    agent::{Agent, Profile, Skill},
+    access::{Permit, Scope, gate::Gate},
+    agent::{Profile, Skill},
     ambient::{Clock, IdSource},
     principal::Principal,
     quota::{Memory, Quota},
     store::{Erased, Guard, SessionStore, StoreError, Watch, Write},
-    task::{Event, Failure, State, Status, Task, TaskKey},
+    task::{Event, State, Status, Task, TaskKey},
 };
 pub use crate::{rules::admission::MessageLimits, store::Transcript};
 
 /// How often the store is looked at unprompted, and how often chunks are written to it.
 const TICK: Duration = Duration::from_secs(1);
 
-/// How long interrupted turns get to write their endings.
+/// How long turns that are stopped by draining get for their last writes.
 const LAST_WRITES: Duration = Duration::from_secs(5);
 
 /// The service. Clones share it.
@@ -57,7 +60,8 @@ pub struct Sessions(Arc<Shared>);
 struct Shared {
     store: Arc<dyn SessionStore>,
     settings: Settings,
-    agents: BTreeMap<String, Arc<Served>>,
+    agents: agents::Agents,
+    gate: Option<Gate>,
     notifier: Option<Arc<dyn Notifier>>,
     clock: Arc<dyn Clock>,
     ids: Arc<dyn IdSource>,
@@ -71,12 +75,10 @@ struct Shared {
     deliveries: delivery::Closing,
     /// Everything that must finish whether or not its caller is still there.
     work: TaskTracker,
+    /// The feeds that are being read.
+    readers: TaskTracker,
     draining: Signal,
-}
-
-struct Served {
-    profile: Profile,
-    agent: Arc<dyn Agent>,
+    drained: Signal,
 }
 
 impl Sessions {
@@ -88,7 +90,7 @@ impl Sessions {
     /// What this scope can do at the agent with this key, if there is one for it.
     pub fn caller(&self, scope: &Scope, agent: &str) -> Option<Caller> {
         let served = self.0.agents.get(agent).filter(|s| s.agent.serves(scope.principal()))?;
-        Some(Caller { shared: self.0.clone(), served: served.clone(), scope: scope.clone() })
+        Some(Caller { shared: self.0.clone(), served, scope: scope.clone() })
     }
 
     /// Nothing yet of the [memory](crate::quota::Memory) of a scope's subject. A door counts with it
@@ -98,13 +100,13 @@ impl Sessions {
     }
 
     /// Every agent's profile, in key order.
-    pub fn profiles(&self) -> impl Iterator<Item = &Profile> {
-        self.0.agents.values().map(|served| &served.profile)
+    pub fn profiles(&self) -> impl Iterator<Item = Arc<Profile>> + use<> {
+        self.0.agents.lineup().by_key.clone().into_values().map(|served| served.profile.clone())
     }
 
     /// The profile of the agent with this key.
-    pub fn profile(&self, agent: &str) -> Option<&Profile> {
-        self.0.agents.get(agent).map(|served| &served.profile)
+    pub fn profile(&self, agent: &str) -> Option<Arc<Profile>> {
+        Some(self.0.agents.get(agent)?.profile.clone())
     }
 
     /// What the agent with this key says it can do.
@@ -132,22 +134,37 @@ impl Sessions {
         self.0.store.erase(&person.person()).await
     }
 
-    /// Takes no more work, gives turns `grace` to end, fails the rest as interrupted, gives push
-    /// notifications a moment, and shuts the agents down.
+    /// Takes no more work, and gives turns `grace` to end or to reach a step at which they can be handed
+    /// over. The rest are then handed over as they are, or fail as interrupted. Readers may follow a
+    /// turn to its next process for the same time. Last, it gives push notifications a moment, and shuts
+    /// the agents down.
     pub async fn drain(&self, grace: Duration) {
-        let Shared { draining, work, runs, agents, .. } = &*self.0;
+        let Shared { draining, drained, work, readers, runs, agents, settings, .. } = &*self.0;
         draining.raise();
         work.close();
-        if timeout(grace, work.wait()).await.is_err() {
-            runs.stop_all(&State::Failed(Failure::interrupted()));
+        readers.close();
+        let read_out = async || {
+            work.wait().await;
+            if settings.shares_turns {
+                readers.wait().await;
+            }
+        };
+        if timeout(grace, read_out()).await.is_err() {
+            runs.let_all_go();
             if timeout(LAST_WRITES, work.wait()).await.is_err() {
-                tracing::warn!("some tasks could not be ended; recovery will end them");
+                tracing::warn!("some turns could not be stored; recovery will deal with them");
             }
         }
+        drained.raise();
         self.0.deliveries.finish().await;
-        for served in agents.values() {
+        for served in agents.lineup().by_key.values() {
             served.agent.shut_down().await;
         }
+    }
+
+    /// Whether it has drained, and the turns that are still open will go on in other processes.
+    pub fn has_handed_over(&self) -> bool {
+        self.0.settings.shares_turns && self.0.drained.is_raised()
     }
 }
 
@@ -157,7 +174,14 @@ impl Shared {
     }
 
     /// The write that appends `events` and then puts the task in `state`.
-    fn entering(&self, permit: &Permit, task: Task, mut events: Vec<Event>, state: State) -> Write {
+    fn entering(
+        &self,
+        permit: &Permit,
+        mut task: Task,
+        mut events: Vec<Event>,
+        state: State,
+    ) -> Write {
+        task.hold.take_if(|_| !state.needs_process());
         let status = self.status(state);
         let timer = self.settings.timer(&status);
         events.push(Event::Status(status));

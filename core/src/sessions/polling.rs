@@ -2,8 +2,7 @@
 //! row of a shared read, and no read of its own.
 
 use std::{
-    collections::HashMap,
-    hash::Hash,
+    collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
@@ -12,7 +11,7 @@ use crate::{
     store::{StoreError, Topic, Wakeups},
 };
 
-type Entries<K> = Arc<Mutex<HashMap<K, Entry>>>;
+type Entries<K> = Arc<Mutex<BTreeMap<K, Entry>>>;
 
 /// The things that are waited on, each under a key that the store can look up.
 pub(super) struct Polled<K>(Entries<K>);
@@ -25,7 +24,7 @@ struct Entry {
 }
 
 /// Keeps a thing polled until it is dropped.
-pub(super) struct Interest<K: Eq + Hash> {
+pub(super) struct Interest<K: Ord> {
     entries: Entries<K>,
     key: K,
 }
@@ -36,7 +35,7 @@ impl<K> Default for Polled<K> {
     }
 }
 
-impl<K: Clone + Eq + Hash> Polled<K> {
+impl<K: Clone + Ord> Polled<K> {
     /// Has `topic` woken whenever the store says something new of `key`.
     pub(super) fn add(&self, key: K, topic: Topic) -> Interest<K> {
         let new = Entry { topic, waiters: 0, seen: None };
@@ -67,7 +66,7 @@ impl<K: Clone + Eq + Hash> Polled<K> {
     }
 }
 
-impl<K: Eq + Hash> Drop for Interest<K> {
+impl<K: Ord> Drop for Interest<K> {
     fn drop(&mut self) {
         let mut entries = lock(&self.entries);
         match entries.get_mut(&self.key) {

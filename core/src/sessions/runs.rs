@@ -1,15 +1,16 @@
 //! The runs that this process holds.
 
 use std::{
-    collections::HashMap,
+    cmp::Reverse,
+    collections::BTreeMap,
     sync::{Arc, Mutex, OnceLock},
 };
 
-use tokio::{sync::watch, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     Caller,
-    journal::{Declined, Journal},
+    journal::{Declined, Journal, SharedJournal},
 };
 use crate::{
     BoxError, Signal,
@@ -17,25 +18,38 @@ use crate::{
     agent::{Output, Stopped, turn::Sink},
     lock::lock,
     principal::Principal,
-    task::{Failure, State, Task, TaskId, TaskKey},
+    task::{Failure, Holding, State, Task, TaskId},
 };
 
 #[derive(Default)]
 pub(super) struct Runs {
-    all: Mutex<HashMap<TaskId, Arc<RunHandle>>>,
-    /// Set once draining has run out of patience, so that a late starter is stopped too.
-    verdict: OnceLock<State>,
+    all: Mutex<BTreeMap<TaskId, Arc<RunHandle>>>,
+    /// Raised once draining has run out of patience, so that a late starter is stopped too.
+    all_let_go: Signal,
+}
+
+/// Why a run stops.
+#[derive(Clone)]
+pub(super) enum Halt {
+    /// It is to leave its task in this state.
+    Settle(State),
+    /// It is to hand its turn over, or fail it if it cannot move.
+    LetGo,
+    /// Someone else has ended or deleted the task.
+    Ended,
+    /// Its lease is lost, so the task is for recovery.
+    Lost,
 }
 
 /// What a run shares with its agent, its readers and whoever stops it.
 pub(super) struct RunHandle {
     pub(super) id: TaskId,
-    pub(super) key: TaskKey,
+    pub(super) holding: Holding,
     owner: Principal,
     agent: String,
-    pub(super) journal: watch::Sender<Journal>,
+    pub(super) journal: Arc<SharedJournal>,
     pub(super) stopped: Signal,
-    verdict: OnceLock<State>,
+    halt: OnceLock<Halt>,
     lease: Mutex<Lease>,
 }
 
@@ -51,26 +65,29 @@ impl Runs {
     pub(super) fn register(
         &self,
         task: &Task,
+        holding: Holding,
         journal: Journal,
         sure_until: Instant,
     ) -> Arc<RunHandle> {
         let run = Arc::new(RunHandle {
             id: task.id,
-            key: task.key,
+            holding,
             owner: task.owner.clone(),
             agent: task.agent.clone(),
-            journal: watch::Sender::new(journal),
+            journal: Arc::new(SharedJournal::new(journal)),
             stopped: Signal::new(),
-            verdict: OnceLock::new(),
+            halt: OnceLock::new(),
             lease: Mutex::new(Lease { revision: task.revision, sure_until }),
         });
-        lock(&self.all).insert(task.id, run.clone());
-        self.verdict.get().inspect(|verdict| run.stop((*verdict).clone()));
+        // A turn may come back to the process that lost it, before that has noticed.
+        lock(&self.all).insert(task.id, run.clone()).inspect(|earlier| earlier.stop(Halt::Lost));
+        if self.all_let_go.is_raised() {
+            run.stop(Halt::LetGo);
+        }
         run
     }
 
-    /// A task that parks may be resumed here before its old run has gone, so only that run's own
-    /// entry is removed.
+    /// Only that run's own entry is removed, and not a later one's of the same task.
     pub(super) fn deregister(&self, run: &Arc<RunHandle>) {
         let mut all = lock(&self.all);
         if all.get(&run.id).is_some_and(|entry| Arc::ptr_eq(entry, run)) {
@@ -89,31 +106,36 @@ impl Runs {
         lock(&self.all).values().cloned().collect()
     }
 
-    pub(super) fn stop_all(&self, verdict: &State) {
-        self.verdict.get_or_init(|| verdict.clone());
+    pub(super) fn let_all_go(&self) {
+        self.all_let_go.raise();
         let mut runs = self.all();
         // Back to front, so that nothing starts because the turn ahead of it was stopped.
-        runs.sort_unstable_by_key(|run| std::cmp::Reverse(run.key));
-        runs.iter().for_each(|run| run.stop(verdict.clone()));
+        runs.sort_unstable_by_key(|run| Reverse(run.holding));
+        runs.iter().for_each(|run| run.stop(Halt::LetGo));
     }
 }
 
 impl RunHandle {
-    /// Asks the run to end its task in `verdict`. The first to ask decides.
-    pub(super) fn stop(&self, verdict: State) {
-        self.verdict.get_or_init(|| verdict);
+    /// The first to ask decides why.
+    pub(super) fn stop(&self, halt: Halt) {
+        self.halt.get_or_init(|| halt);
         self.stopped.raise();
     }
 
     pub(super) async fn ended(&self) {
-        // The sender is ours, so waiting cannot fail.
-        let _ = self.journal.subscribe().wait_for(Journal::is_closed).await;
+        loop {
+            let changed = self.journal.changed();
+            if self.journal.read().is_closed() {
+                return;
+            }
+            changed.await;
+        }
     }
 
-    /// Waits to be stopped, and says how the task is to end.
-    pub(super) async fn verdict(&self) -> State {
+    /// Waits to be stopped.
+    pub(super) async fn halt(&self) -> Halt {
         self.stopped.raised().await;
-        self.verdict.get().cloned().unwrap_or(State::Canceled)
+        self.halt.get().cloned().unwrap_or(Halt::Lost)
     }
 
     pub(super) fn lease(&self) -> Lease {
@@ -127,8 +149,7 @@ impl RunHandle {
 
 impl Sink for RunHandle {
     fn emit(&self, output: Output) -> Result<(), Stopped> {
-        let mut taken = Ok(());
-        self.journal.send_modify(|journal| taken = journal.emit(output));
+        let taken = self.journal.change(|journal| journal.emit(output));
         if taken == Err(Declined::TooLarge) && !self.stopped.is_raised() {
             self.stop(failed("the reply passed sessions.max_reply_bytes".into()));
         }
@@ -138,9 +159,13 @@ impl Sink for RunHandle {
     fn stopped(&self) -> &Signal {
         &self.stopped
     }
+
+    fn is_let_go(&self) -> bool {
+        matches!(self.halt.get(), Some(Halt::LetGo | Halt::Lost))
+    }
 }
 
 /// Logs the cause, and gives the caller only a reference to it.
-pub(super) fn failed(cause: BoxError) -> State {
-    State::Failed(Failure::reported("The agent failed.", &*cause))
+pub(super) fn failed(cause: BoxError) -> Halt {
+    Halt::Settle(State::Failed(Failure::reported("The agent failed.", &*cause)))
 }

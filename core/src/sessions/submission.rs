@@ -4,12 +4,10 @@ use sha2::{Digest, Sha256};
 
 use super::{Error, Feed, MessageLimits};
 use crate::{
-    Weigh,
     agent::Passing,
     content::Message,
     conversation::{Session, SessionKey},
     principal::Principal,
-    quota::Purpose,
     store::Fingerprint,
     task::{Decision, Failure, Hook, TaskView},
 };
@@ -115,17 +113,7 @@ pub struct Accepted {
 impl Accepted {
     /// Waits until the task has ended or needs input, and returns it.
     pub async fn settled(self) -> Result<TaskView, Error> {
-        let Self { mut view, mut feed, .. } = self;
-        let (mut held, mut weight) = (feed.held.another(), view.weight());
-        held.record(weight);
-        while !view.state().is_settled()
-            && let Some(update) = feed.next().await?
-        {
-            weight += update.event.weight();
-            held.resize(weight, Purpose::Turn)?;
-            view.apply(update.event);
-        }
-        Ok(view)
+        self.feed.settle(self.view).await
     }
 }
 

@@ -1,21 +1,14 @@
-//! What the service does unprompted: renew its leases, end what others lost, look for changes
+//! What the service does unprompted: renew its leases, take up what others lost, look for changes
 //! whose hints were lost, and sweep.
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use super::{Shared, TICK};
-use crate::{
-    Incident,
-    access::Permit,
-    rules::ending,
-    store::{Guard, StoreError},
-    task::{Failure, State, Task},
-};
+use super::{Shared, TICK, recovery::recover, runs::Halt};
+use crate::{Incident, store::StoreError};
 
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
-const RECOVERED_AT_ONCE: usize = 64;
 
 pub(super) fn start(shared: &Arc<Shared>) {
     let settings = &shared.settings;
@@ -64,52 +57,26 @@ async fn renew(shared: Arc<Shared>) -> Result<(), StoreError> {
         return Ok(());
     }
     let sure_until = shared.settings.lease_end(|term| term / 3 * 2);
-    let keys: Vec<_> = runs.iter().map(|run| run.key).collect();
-    let revisions = shared.store.renew(&keys, ttl).await?;
+    let held: Vec<_> = runs.iter().map(|run| run.holding).collect();
+    let revisions = shared.store.renew(&held, ttl).await?;
     for (run, revision) in runs.iter().zip(&revisions) {
         if revision.is_some() {
             run.update_lease(|lease| lease.sure_until = lease.sure_until.max(sure_until));
         }
         // A run that has written since the store was read is ahead, and has nothing to learn.
         if revision.is_none_or(|stored| stored > run.lease().revision) {
-            shared.store.wakeups().wake(run.key.session.0);
+            shared.store.wakeups().wake(run.holding.task.session.0);
         }
     }
     Ok(())
 }
 
-/// Stops the runs whose leases may have run out, since another replica may be giving their sessions
-/// to the next turns. It never waits for the store, which is when it matters.
+/// Stops the runs whose leases may have run out, since another replica may be taking their turns up.
+/// It never waits for the store, which is when it matters.
 async fn fence(shared: Arc<Shared>) -> Result<(), StoreError> {
     let now = Instant::now();
     for run in shared.runs.all().iter().filter(|run| run.lease().sure_until <= now) {
-        run.stop(State::Failed(Failure::interrupted()));
-    }
-    Ok(())
-}
-
-async fn recover(shared: Arc<Shared>) -> Result<(), StoreError> {
-    loop {
-        let lapsed = shared.store.lapsed(RECOVERED_AT_ONCE).await?;
-        let more = lapsed.len() == RECOVERED_AT_ONCE;
-        // Together, so that a store can give them one commit.
-        let endings: Vec<_> =
-            lapsed.into_iter().map(|task| tokio::spawn(end_lapsed(shared.clone(), task))).collect();
-        for ending in endings {
-            ending.await.map_err(|panic| StoreError::Failed(panic.into()))??;
-        }
-        if !more {
-            return Ok(());
-        }
-    }
-}
-
-async fn end_lapsed(shared: Arc<Shared>, task: Task) -> Result<(), StoreError> {
-    let (permit, state) = (Permit::to_run(&task), ending::recover(&task));
-    let unanswered = state == State::Canceled;
-    let write = shared.entering(&permit, task, Vec::new(), state).guarded(Guard::Lapsed);
-    if shared.commit(&write, None).await? {
-        tracing::warn!(task = %write.task.id, unanswered, "ended a task whose lease ran out");
+        run.stop(Halt::LetGo);
     }
     Ok(())
 }

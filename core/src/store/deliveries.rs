@@ -10,6 +10,7 @@ use super::StoreError;
 use crate::{
     access::Owned,
     ambient::Timestamp,
+    content::Unknown,
     principal::Principal,
     task::{Position, TaskId, TaskKey},
 };
@@ -31,6 +32,8 @@ pub struct Delivery {
     pub(crate) task: TaskId,
     /// How often the next state has been tried.
     pub(crate) tries: usize,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
 }
 
 impl Owned for Delivery {

@@ -13,7 +13,7 @@ use crate::{
     access::{Permit, Scope},
     conversation::{Lookup, Session, SessionKey},
     principal::Principal,
-    task::{Event, Position, Task, TaskId, TaskKey, TaskView},
+    task::{Event, Holding, Position, Task, TaskId, TaskKey, TaskView},
 };
 
 /// Sessions and tasks, as one caller at a time sees them.
@@ -76,13 +76,15 @@ pub trait SessionStore: Store + Upkeep + Deliveries {
         order: Order,
     ) -> Result<Vec<(u64, Event)>, StoreError>;
 
-    /// Replaces a session's memo.
+    /// Replaces a session's memo, and returns whether it did. A turn gives its holding, which must
+    /// still have the lease.
     async fn remember(
         &self,
         permit: &Permit,
         session: SessionKey,
         memo: &Value,
-    ) -> Result<(), StoreError>;
+        holding: Option<Holding>,
+    ) -> Result<bool, StoreError>;
 
     /// Erases a session with its tasks and history, or returns `false` if it is gone or has given
     /// out a turn since it was read.
@@ -92,13 +94,13 @@ pub trait SessionStore: Store + Upkeep + Deliveries {
 /// What is done for no caller, across owners. Nothing that it returns reaches a door.
 #[async_trait]
 pub trait Upkeep: Send + Sync {
-    /// Makes each of these tasks' leases, unless it has run out, last at least two thirds of
-    /// `ttl` more. Returns their revisions in the same order, with `None` for each lease lost.
-    async fn renew(&self, tasks: &[TaskKey], ttl: Duration)
-    -> Result<Vec<Option<u64>>, StoreError>;
+    /// Makes each of these leases, unless it has run out or has another holder, last at least two thirds
+    /// of `ttl` more. Returns the tasks' revisions in the same order, with `None` for each lease lost.
+    async fn renew(&self, held: &[Holding], ttl: Duration) -> Result<Vec<Option<u64>>, StoreError>;
 
-    /// Up to `limit` tasks whose lease has run out.
-    async fn lapsed(&self, limit: usize) -> Result<Vec<Task>, StoreError>;
+    /// Up to `limit` tasks whose lease has run out, each with how long ago. They come longest ago first,
+    /// less the first `skip`.
+    async fn lapsed(&self, skip: usize, limit: usize) -> Result<Vec<(Task, Duration)>, StoreError>;
 
     /// These tasks' revisions in the same order, with `None` for each that is gone.
     async fn revisions(&self, tasks: &[TaskKey]) -> Result<Vec<Option<u64>>, StoreError>;

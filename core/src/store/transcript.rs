@@ -78,8 +78,7 @@ impl Transcript {
         let mut exchanges = VecDeque::new();
         while let Some(&(turn, _)) = events.peek() {
             let of_turn = std::iter::from_fn(|| events.next_if(|(of, _)| *of == turn));
-            let exchange =
-                Exchange::read(turn, of_turn.map(|(_, event)| event).collect::<Vec<_>>());
+            let exchange = Exchange::read(turn, of_turn.map(|(_, event)| event).collect());
             exchanges.extend(if self.for_agent {
                 exchange.and_then(Exchange::for_agent)
             } else {

@@ -51,7 +51,7 @@ pub enum Guard {
 /// A task's one deadline, counted from the write on the store's own clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timer {
-    /// It has a place in its session and does not expire. If this runs out, recovery ends it.
+    /// It has a place in its session and does not expire. If this runs out, it is taken up or ended.
     Lease(Duration),
     /// It holds nothing, and after this it is gone.
     Expiry(Duration),
@@ -112,6 +112,7 @@ impl Write {
             agent: task.agent.clone(),
             task: task.id,
             tries: 0,
+            unknown: Default::default(),
         })
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{ambient::Timestamp, output::ToolCall, scrub::content_fields};
+use crate::{ambient::Timestamp, content::Unknown, output::ToolCall, scrub::content_fields};
 
 /// What an agent wants approved.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +61,15 @@ pub struct Approval {
     pub expires_at: Timestamp,
     /// No process waits on it, so whoever takes the answer runs the turn again.
     pub(crate) parked: bool,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
+}
+
+impl Approval {
+    /// Whether it outlives the process that asked.
+    pub fn is_parked(&self) -> bool {
+        self.parked
+    }
 }
 
 /// The answer to an [`Approval`].

@@ -13,7 +13,7 @@ use crate::{
 
 /// A point in a task's log.
 ///
-/// Text counts by the byte and any other event as one, so a position means the same however the
+/// Text counts by the byte and any other event as a fixed amount, so a position means the same however the
 /// text was cut into chunks: live, in the store, or on another replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position(pub u64);
@@ -42,12 +42,30 @@ pub enum Event {
     Output(Output),
     /// An approval was answered.
     Decision(Decision),
+    /// The turn was taken up, and goes on without some of what it had emitted. A reader may have seen
+    /// more than was ever stored, so it should now show the task [afresh](crate::sessions::Feed::task_at).
+    Withdrawn(Withdrawn),
 }
+
+/// How much output is withdrawn, counting back to the last event that is not output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Withdrawn {
+    /// The text, thoughts and notes since the last tool call.
+    Step,
+    /// All of it.
+    All,
+}
+
+/// Longer than any reply, so that a position which was sent and never stored falls before its end.
+const WITHDRAWAL_WIDTH: u64 = 1 << 40;
 
 impl Event {
     pub(crate) fn width(&self) -> u64 {
         match self {
             Self::Output(Output::Text(text) | Output::Thought(text)) => text.len() as u64,
+            Self::Withdrawn(_) => WITHDRAWAL_WIDTH,
             _ => 1,
         }
     }
@@ -89,6 +107,7 @@ impl Weigh for Event {
             Self::Status(status) => status.state.weight(),
             Self::Output(output) => output.weight(),
             Self::Decision(decision) => decision.weight(),
+            Self::Withdrawn(_) => 0,
         }
     }
 }
@@ -114,14 +133,19 @@ impl TaskView {
         &self.task.status.state
     }
 
+    /// The log, less what was withdrawn.
+    pub fn standing(&self) -> impl Iterator<Item = &Event> + Clone {
+        standing(&self.log, &self.log)
+    }
+
     /// The agent's reply so far.
     pub fn reply(&self) -> Cow<'_, str> {
-        reply(self.log.iter().filter_map(Event::output))
+        reply(self.standing().filter_map(Event::output))
     }
 
     /// The agent's artifacts, each put together from its chunks.
     pub fn artifacts(&self) -> Vec<Artifact> {
-        artifacts(self.log.iter().filter_map(Event::output))
+        artifacts(self.standing().filter_map(Event::output))
     }
 
     /// Brings the view up to date with one more event.
@@ -131,6 +155,17 @@ impl TaskView {
         }
         self.task.log_end = self.task.log_end.after([&event]);
         self.log.push(event);
+    }
+
+    /// Drops the events that end after `position`.
+    pub(crate) fn truncate(&mut self, position: Position) {
+        while let Some(last) = self.log.pop_if(|_| self.task.log_end > position) {
+            self.task.log_end.0 -= last.width();
+        }
+        if let Some(Event::Status(status)) = self.log.iter().rfind(|event| event.state().is_some())
+        {
+            self.task.status = status.clone();
+        }
     }
 
     /// The task as it stood on entering its first state after `seen`.
@@ -174,6 +209,35 @@ impl Weigh for TaskView {
     }
 }
 
+/// Those of `items` whose events, in the same order, have not been withdrawn.
+pub(crate) fn standing<I>(
+    events: &[Event],
+    items: I,
+) -> impl Iterator<Item = I::Item> + Clone + use<I>
+where
+    I: IntoIterator<IntoIter: Clone>,
+{
+    let (mut withdrawn, mut extent) = (Vec::new(), None);
+    for (index, event) in events.iter().enumerate().rev() {
+        match (event, extent) {
+            (Event::Withdrawn(more), _) => extent = extent.max(Some(*more)),
+            (Event::Output(_), Some(Withdrawn::All))
+            | (
+                Event::Output(Output::Text(_) | Output::Thought(_) | Output::Note(_)),
+                Some(Withdrawn::Step),
+            ) => {
+                withdrawn.push(index);
+            }
+            (Event::Output(Output::ToolCall(_)), _) => extent = None,
+            (Event::Output(_), _) => {}
+            _ => extent = None,
+        }
+    }
+    withdrawn.reverse();
+    let stands = move |(index, item)| withdrawn.binary_search(&index).is_err().then_some(item);
+    items.into_iter().enumerate().filter_map(stands)
+}
+
 pub(crate) fn reply<'a>(outputs: impl Iterator<Item = &'a Output>) -> Cow<'a, str> {
     outputs.fold(Cow::Borrowed(""), |reply, output| match output {
         Output::Text(text) => reply + text.as_str(),
@@ -197,6 +261,25 @@ pub(crate) fn artifacts<'a>(outputs: impl Iterator<Item = &'a Output>) -> Vec<Ar
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_withdrawal_reaches_back_to_the_last_call_or_the_last_thing_that_is_not_output() {
+        let log = |script: &str| {
+            Vec::from_iter(script.chars().map(|letter| match letter {
+                '!' => Event::Withdrawn(Withdrawn::Step),
+                '#' => Event::Withdrawn(Withdrawn::All),
+                '(' => Event::Output(crate::output::ToolCall::default().into()),
+                '$' => Event::Output(Output::Usage(Default::default())),
+                '|' => Event::Decision(Decision::new("", true)),
+                text => Event::Output(Output::Text(text.into())),
+            }))
+        };
+        for (script, expected) in
+            [("a(b$c!d", "a($!d"), ("a|b!c!d(e", "a|!!d(e"), ("a|b(c#d", "a|#d")]
+        {
+            assert_eq!(String::from_iter(standing(&log(script), script.chars())), expected);
+        }
+    }
 
     #[test]
     fn a_reader_gets_exactly_the_text_that_it_has_not_seen() {

@@ -1,20 +1,23 @@
 //! A task: one message, or one prompt, and what became of it.
 
 mod approval;
+mod hold;
 pub(crate) mod log;
 mod state;
 
 use std::fmt;
 
 pub use approval::{Approval, ApprovalRequest, Choice, Decision};
-pub use log::{Event, Position, TaskView};
+pub(crate) use hold::Hold;
+pub use hold::Holding;
+pub use log::{Event, Position, TaskView, Withdrawn};
 use serde::{Deserialize, Serialize};
 pub use state::{Failure, FailureCode, Stage, State, Status, StopReason};
 use uuid::Uuid;
 
 use crate::{
     ambient::digest,
-    content::Metadata,
+    content::{Metadata, Unknown},
     conversation::{Session, SessionKey},
     principal::Principal,
 };
@@ -52,6 +55,11 @@ pub struct Task {
     /// Another process has asked its run to cancel it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) cancel_wanted: bool,
+    /// While its turn needs a process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) hold: Option<Hold>,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
 }
 
 impl Task {
@@ -72,7 +80,14 @@ impl Task {
             hooks: Vec::new(),
             mirrors: None,
             cancel_wanted: false,
+            hold: None,
+            unknown: Unknown::default(),
         }
+    }
+
+    /// Who has its lease, if a process does.
+    pub fn holding(&self) -> Option<Holding> {
+        Some(Holding { task: self.key, holder: self.hold.as_ref()?.holder? })
     }
 
     /// The approval that it waits for, if any.
@@ -120,12 +135,14 @@ pub struct Hook {
     pub id: String,
     /// Where and how to tell, in the notifier's own terms. It may hold secrets.
     pub settings: Metadata,
+    #[serde(flatten)]
+    pub(crate) unknown: Unknown,
 }
 
 impl Hook {
     /// A hook with this id.
     pub fn new(id: impl Into<String>, settings: Metadata) -> Self {
-        Self { id: id.into(), settings }
+        Self { id: id.into(), settings, unknown: Unknown::default() }
     }
 
     /// Stands for its id, which may be too long to index.

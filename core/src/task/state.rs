@@ -63,6 +63,14 @@ impl State {
         matches!(self, Self::Submitted | Self::Working | Self::AwaitingApproval(_))
     }
 
+    /// Whether some process must be there for it to go on.
+    pub(crate) fn needs_process(&self) -> bool {
+        match self {
+            Self::AwaitingApproval(approval) => !approval.parked,
+            other => !other.is_settled(),
+        }
+    }
+
     /// If it completed with less than a whole reply, [why](StopReason::shortfall).
     pub fn shortfall(&self) -> Option<(&'static str, &'static str)> {
         if let Self::Completed(reason) = self { reason.shortfall() } else { None }
@@ -212,9 +220,14 @@ impl Failure {
         Self::new(FailureCode::RunFailed, format!("{words} {incident}"))
     }
 
-    pub(crate) fn interrupted() -> Self {
+    /// The process that held the task went away, and the turn cannot go on without it.
+    pub fn interrupted() -> Self {
         let text = "The server that was running this task stopped. It was not run again.";
         Self::new(FailureCode::Interrupted, text)
+    }
+
+    pub(crate) fn barred() -> Self {
+        Self::new(FailureCode::Forbidden, "Whoever sent this may no longer use this agent.")
     }
 }
 

@@ -86,6 +86,9 @@ fn hear(heard: &mut Heard, result: &Value) {
     let task = result.get("task").unwrap_or(result);
     let status = task.get("status").unwrap_or(&result["statusUpdate"]["status"]);
     heard.task = heard.task.or_else(|| task["id"].as_str()?.parse().ok());
+    if result.get("artifactUpdate").is_some_and(|chunk| chunk["append"] != true) {
+        heard.text.clear();
+    }
     for artifact in [&task["artifacts"][0], &result["artifactUpdate"]["artifact"]] {
         heard.text += artifact["parts"][0]["text"].as_str().unwrap_or_default();
     }

@@ -50,6 +50,7 @@ async fn visit(
             "end_turn" => Stage::Completed,
             _ => Stage::Canceled,
         };
+        let text = text.rsplit("[Starting again:]\n\n").next()?.to_owned();
         world.note(|told| {
             told.add(Door::Acp, Heard { ending: Some(ending), text, ..Heard::new(&marker) })
         });

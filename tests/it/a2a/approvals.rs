@@ -39,7 +39,7 @@ async fn the_person_answers_for_her_actor_on_another_replica(storage: &Storage) 
     assert_eq!(alice.error("SendMessage", approve("taskId")).await, -32001);
     let (hers, ()) = tokio::join!(alice.send(approve("contextId")), async {
         let turn = resumer.turn().await;
-        assert!(turn.resumption().unwrap().decision.approved);
+        assert!(turn.resumption().unwrap().answer.as_ref().unwrap().decision.approved);
         turn.reply("paid");
     });
     for task in [hers, actor.get(&task).await] {
@@ -80,7 +80,8 @@ async fn only_a_whole_answer_to_that_approval_counts() {
         assert_eq!(again["status"]["message"]["parts"][1]["data"], *request);
     }
     alice.start(answer(&id, json!("reject"))).await;
-    let decision = agent.turn().await.resumption().unwrap().decision.clone();
+    let decision =
+        agent.turn().await.resumption().unwrap().answer.as_ref().unwrap().decision.clone();
     assert_eq!((decision.approved, decision.comment.as_deref()), (false, Some("no")));
 }
 

@@ -20,11 +20,15 @@ use super::{
     stub::{Received, Stub},
     *,
 };
+use crate::support::eventually;
 
 const ORIGIN: &str = "https://ss7172.github.io/graph-agents-cli/a2a/ext/origin/v1";
 const REMOTE_TASK: &str = "remote-task-1";
 
-on_every_store!(a_question_is_answered_through_another_replica);
+on_every_store!(
+    a_question_is_answered_through_another_replica,
+    a_remote_task_is_followed_again_and_not_cancelled
+);
 
 fn agent(url: &str, mut settings: Value) -> A2aAgent {
     (settings["url"], settings["token"]) = (url.into(), "gateway".into());
@@ -324,4 +328,35 @@ async fn cancelling_a_question_cancels_the_remote_one() {
     assert_eq!(state(&gateway.call("GetTask", theirs.clone()).await), "INPUT_REQUIRED");
     alice.call("CancelTask", json!({ "id": asked["id"] })).await;
     assert_eq!(state(&gateway.call("GetTask", theirs).await), "CANCELED");
+}
+
+async fn a_remote_task_is_followed_again_and_not_cancelled(storage: &Storage) {
+    let (remote, puppet) = Door::open(&Storage::memory().await).await;
+    let leaving = Sessions::builder(storage.open().await.sessions());
+    let leaving = leaving.agent("agent", Arc::new(agent(&remote.url(), json!({})))).start();
+    let door = |url: &str| {
+        A2aDoor::new(leaving.clone(), Entrance::new(gate()), url.parse().unwrap()).into_router()
+    };
+    let first = Door(listen(door).await);
+    let (task, turn) = (first.user("alice").start(hello()).await, puppet.turn().await);
+    let text = |task: Value| task["artifacts"][0]["parts"][0]["text"].clone();
+    turn.say("one ").unwrap();
+    eventually(async || {
+        first
+            .user("alice")
+            .call("ListTasks", json!({ "includeArtifacts": true }))
+            .await
+            .to_string()
+            .contains("one ")
+    })
+    .await;
+    leaving.drain(Default::default()).await;
+
+    turn.say("two ").unwrap();
+    let second = Door::with(storage, Arc::new(agent(&remote.url(), json!({}))), gate()).await;
+    turn.reply("three");
+    let alice = second.user("alice");
+    eventually(async || state(&alice.get(&task).await) == "COMPLETED").await;
+    assert_eq!(text(alice.get(&task).await), "one two three");
+    assert_eq!(remote.user("gateway").count().await, 1);
 }

@@ -44,7 +44,7 @@ impl Agent for Script {
                 let decision = turn.ask(approval(choices())).await?;
                 turn.say(format!("{} {:?}", decision.approved, decision.choice))?;
             }
-            "park" => match turn.resumption() {
+            "park" => match turn.resumption().and_then(|it| it.answer.as_ref()) {
                 None => return Ok(Ending::NeedsApproval(approval(Vec::new()).into())),
                 Some(resumed) => turn.say(resumed.decision.approved.to_string())?,
             },

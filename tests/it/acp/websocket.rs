@@ -236,7 +236,7 @@ async fn at_shutdown_prompts_are_answered_before_the_socket_closes() {
     };
     let ((), answers) = tokio::join!(stop, listen);
     assert_eq!(answers[0]["error"]["code"], -32603);
-    assert_eq!(answers[1]["result"]["stopReason"], "cancelled");
+    assert!(answers[1]["error"].to_string().contains("goes on"), "{}", answers[1]);
     assert_eq!(Socket::dial(&url, ALICE).await.err(), Some(503));
 }
 

@@ -156,10 +156,9 @@ async fn an_actor_gets_a_token_only_once_it_is_allowed() {
     assert!(refused.stdout.is_empty() && !home.path("partywall.toml").exists());
 
     fs::write(home.path("partywall.toml"), refused.stderr.split("\n\n").last().unwrap()).unwrap();
-    let token = run(&home, &args).await.ends(0, "Restart the server").stdout;
-    run_as(&home, &token, &["send", "early"]).await.ends(1, "403");
-    let restarted = serve(&home, &[]).await;
-    run_as(&home, &token, &["send", "--url", &restarted.url, "in"]).await.ok();
+    let made = run(&home, &args).await;
+    assert!(made.status == 0 && !made.stderr.contains("Restart"), "{made:?}");
+    run_as(&home, &made.stdout, &["send", "in"]).await.ok();
 }
 
 #[tokio::test]

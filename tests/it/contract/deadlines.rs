@@ -10,6 +10,7 @@ use super::*;
 
 on_every_store!(
     a_lease_that_has_run_out_fences_its_holder,
+    only_the_holder_of_a_lease_renews_it_or_remembers,
     renewing_keeps_a_lease_past_its_first_term,
     an_expired_task_is_gone_before_any_sweep,
     a_sweep_keeps_the_history_of_turns_that_ran,
@@ -19,33 +20,69 @@ on_every_store!(
 const LAPSED: Timer = Timer::Lease(Duration::ZERO);
 const EXPIRED: Timer = Timer::Expiry(Duration::ZERO);
 
+impl Client {
+    async fn renew(&self, tasks: &[&Task]) -> Vec<Option<u64>> {
+        let held = Vec::from_iter(tasks.iter().map(|task| task.holding().unwrap()));
+        self.store.renew(&held, HOUR).await.unwrap()
+    }
+
+    async fn lapsed(&self, skip: usize) -> Vec<TaskId> {
+        self.store.lapsed(skip, 9).await.unwrap().iter().map(|(task, _)| task.id).collect()
+    }
+}
+
+async fn only_the_holder_of_a_lease_renews_it_or_remembers(storage: &Storage) {
+    let alice = Client::new(storage, "alice").await;
+    let remembers = async |task: &Task, memo: u8| {
+        alice
+            .store
+            .remember(&alice.permit(), task.key.session, &json!(memo), task.holding())
+            .await
+            .unwrap()
+    };
+    let lost = alice.commit(alice.opening("c", LAPSED)).await;
+    assert!(!remembers(&lost, 1).await);
+    sleep(Duration::from_millis(20)).await;
+    let later = alice.commit(alice.opening("later", LAPSED)).await;
+    assert_eq!(
+        [alice.lapsed(0).await, alice.lapsed(1).await],
+        [vec![lost.id, later.id], vec![later.id]]
+    );
+    assert!(alice.store.lapsed(0, 1).await.unwrap()[0].1 >= Duration::from_millis(15));
+
+    let taken =
+        alice.commit(alice.appending(&held_anew(&lost), "on", LEASED).guarded(Guard::Lapsed)).await;
+    assert_eq!(alice.renew(&[&lost, &taken]).await, [None, Some(2)]);
+    assert!(remembers(&taken, 2).await && !remembers(&lost, 3).await);
+    assert_eq!(alice.standing("c").await.memo, Some(json!(2)));
+}
+
 async fn a_lease_that_has_run_out_fences_its_holder(storage: &Storage) {
     let alice = Client::new(storage, "alice").await;
     let held = alice.commit(alice.opening("held", LEASED)).await;
     let lost = alice.commit(alice.opening("lost", LAPSED)).await;
     let lost = alice.commit(alice.appending(&lost, "the timer runs on", Timer::Keep)).await;
 
-    assert_eq!(alice.store.renew(&[lost.key, held.key], HOUR).await.unwrap(), [None, Some(1)]);
-    assert_eq!(alice.store.lapsed(9).await.unwrap(), [lost.clone()]);
+    assert_eq!(alice.renew(&[&lost, &held]).await, [None, Some(1)]);
+    assert_eq!(alice.lapsed(0).await, [lost.id]);
     let end = async |task, guard| {
         alice.applies(&alice.entering(task, DONE, Timer::Never).guarded(guard)).await
     };
     assert!(!end(&lost, Guard::Leased).await && !end(&held, Guard::Lapsed).await);
     assert!(end(&lost, Guard::Lapsed).await && end(&held, Guard::Leased).await);
 
-    assert_eq!(alice.store.lapsed(9).await.unwrap(), []);
-    assert_eq!(alice.store.renew(&[held.key], HOUR).await.unwrap(), [None]);
+    assert_eq!(alice.lapsed(0).await, []);
+    assert_eq!(alice.renew(&[&held]).await, [None]);
 }
 
 async fn renewing_keeps_a_lease_past_its_first_term(storage: &Storage) {
     let term = Duration::from_secs(3);
     let alice = Client::new(storage, "alice").await;
     let renewed = alice.commit(alice.opening("renewed", Timer::Lease(term))).await;
-    assert_eq!(alice.store.renew(&[renewed.key], HOUR).await.unwrap(), [Some(1)]);
+    assert_eq!(alice.renew(&[&renewed]).await, [Some(1)]);
     let neglected = alice.commit(alice.opening("neglected", Timer::Lease(term))).await;
     sleep(term + Duration::from_millis(10)).await;
-    let lapsed = alice.store.lapsed(9).await.unwrap();
-    assert_eq!(Vec::from_iter(lapsed.iter().map(|task| task.id)), [neglected.id]);
+    assert_eq!(alice.lapsed(0).await, [neglected.id]);
 }
 
 async fn an_expired_task_is_gone_before_any_sweep(storage: &Storage) {

@@ -1,7 +1,6 @@
 //! What hooks are owed.
 
 use partywall_core::{ambient::Timestamp, identity::Principal, store::Delivery, task::Hook};
-use serde_json::json;
 
 use super::*;
 use crate::support::people::principal;
@@ -15,9 +14,8 @@ on_every_store!(
 impl Client {
     /// A task that owes its one hook a change of state.
     async fn owing(&self, context_id: &str) -> Task {
-        let mut task = json!(self.commit(self.opening(context_id, LEASED)).await);
-        task["hooks"] = json!([Hook::new("h", Default::default())]);
-        let task: Task = serde_json::from_value(task).unwrap();
+        let task = self.commit(self.opening(context_id, LEASED)).await;
+        let task = with(&task, "hooks", json!([Hook::new("h", Default::default())]));
         self.commit(self.entering(&task, State::Working, LEASED)).await
     }
 

@@ -120,8 +120,7 @@ async fn history_comes_in_whole_turns_from_either_end(storage: &Storage) {
         alice.commit(alice.saying(alice.new_session("c"), &large, State::Working, LEASED)).await;
     alice.commit(alice.appending(&first, "more", LEASED)).await;
     alice.commit(alice.saying(alice.standing("c").await.session, &large, DONE, Timer::Never)).await;
-    for (order, expected) in [(Order::OldestFirst, &[1, 1, 1][..]), (Order::NewestFirst, &[2, 2])]
-    {
+    for (order, expected) in [(Order::OldestFirst, &[1, 1, 1][..]), (Order::NewestFirst, &[2, 2])] {
         let page = alice.store.history(&alice.scope, first.key.session, 0..9, order).await.unwrap();
         assert_eq!(Vec::from_iter(page.into_iter().map(|(turn, _)| turn)), expected);
     }

@@ -18,6 +18,7 @@ use partywall_core::{
     store::{Claim, Order, SessionStore, TaskQuery, Timer, Write},
     task::{Event, Position, State, Status, StopReason, Task, TaskId, TaskView},
 };
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::support::{people::scope, stores::Storage};
@@ -75,7 +76,7 @@ impl Client {
             Status::new(State::Submitted, now),
         );
         let events = vec![Event::Message(message.into()), self.status(state)];
-        let mut write = Write::new(&self.permit(), task, events, timer);
+        let mut write = Write::new(&self.permit(), held_anew(&task), events, timer);
         write.claim = Some(claim(session));
         write
     }
@@ -122,10 +123,7 @@ impl Client {
     }
 
     async fn history(&self, task: &Task) -> Vec<(u64, Event)> {
-        self.store
-            .history(&self.scope, task.key.session, 0..100, Order::OldestFirst)
-            .await
-            .unwrap()
+        self.store.history(&self.scope, task.key.session, 0..100, Order::OldestFirst).await.unwrap()
     }
 }
 
@@ -134,4 +132,15 @@ fn counted(limit: usize) -> TaskQuery {
     let mut query = TaskQuery::first(limit);
     query.with_total = true;
     query
+}
+
+/// A task with one of the fields that only the core sets.
+fn with(task: &Task, field: &str, value: Value) -> Task {
+    let mut task = json!(task);
+    task[field] = value;
+    serde_json::from_value(task).unwrap()
+}
+
+fn held_anew(task: &Task) -> Task {
+    with(task, "hold", json!({ "holder": Uuid::new_v4() }))
 }

@@ -1,7 +1,6 @@
 //! Whatever a scope does not reach is as absent as what never existed.
 
 use partywall_core::store::{Fingerprint, SessionQuery};
-use serde_json::json;
 
 use super::*;
 
@@ -77,7 +76,10 @@ async fn only_the_owner_and_the_person_change_anything(storage: &Storage) {
         let writer = owner.and(who).await;
         let store = &writer.store;
 
-        store.remember(&writer.permit(), task.key.session, &json!(1)).await.unwrap();
+        assert_eq!(
+            store.remember(&writer.permit(), task.key.session, &json!(1), None).await.unwrap(),
+            reaches
+        );
         let changed = [
             owner.standing(&context_id).await.memo.is_some(),
             writer.applies(&writer.entering(&task, State::Canceled, Timer::Never)).await,

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use super::*;
 
 on_every_store!(
+    fields_that_a_later_release_stored_are_written_back,
     what_is_written_comes_back_exactly,
     a_log_is_read_from_a_position_and_a_history_by_turn,
     of_writers_who_saw_the_same_thing_exactly_one_wins,
@@ -119,7 +120,7 @@ async fn a_deleted_sessions_id_is_free_and_inherits_nothing(storage: &Storage) {
     let alice = Client::new(storage, "alice").await;
     let bob = alice.and("bob").await;
     let task = alice.commit(alice.opening("plans", LEASED)).await;
-    alice.store.remember(&alice.permit(), task.key.session, &json!("remote")).await.unwrap();
+    alice.store.remember(&alice.permit(), task.key.session, &json!("remote"), None).await.unwrap();
     let mut refusal = bob.opening("plans", Timer::Never);
     assert!(!bob.applies(&refusal).await);
     refusal.claim = None;
@@ -150,7 +151,7 @@ async fn calls_that_are_dropped_halfway_leave_nothing_half_done(storage: &Storag
     let writes = Vec::from_iter((0..300).map(|number| alice.opening(&number.to_string(), LEASED)));
     for (number, write) in writes.iter().enumerate() {
         // Lists of many shapes, so that some are dropped while they are being prepared.
-        let keys = vec![write.task.key; number % 200 + 1];
+        let keys = vec![write.task.holding().unwrap(); number % 200 + 1];
         let mut calls = pin!(async {
             tokio::join!(
                 alice.applies(write),
@@ -171,4 +172,21 @@ async fn calls_that_are_dropped_halfway_leave_nothing_half_done(storage: &Storag
         let is_stored = alice.lookup(&write.task.context_id).await != Lookup::Free;
         assert_eq!(whole, is_stored.then(|| (write.task.clone(), write.events.clone())));
     }
+}
+
+async fn fields_that_a_later_release_stored_are_written_back(storage: &Storage) {
+    let (alice, later) = (Client::new(storage, "alice").await, json!({ "deep": [u64::MAX, 0.1] }));
+    let mut session = json!(alice.new_session("c"));
+    session["later"] = later.clone();
+    let mut write =
+        alice.saying(serde_json::from_value(session).unwrap(), "one", State::Working, LEASED);
+    write.task = with(&write.task, "later", later.clone());
+    write.task = with(&write.task, "hooks", json!([{ "id": "h", "settings": {}, "later": later }]));
+    let task = alice.read(&alice.commit(write).await).await.unwrap().task;
+
+    alice.commit(alice.entering(&task, DONE, Timer::Never)).await;
+    alice.commit(alice.saying(alice.standing("c").await.session, "two", DONE, Timer::Never)).await;
+    let (task, session) =
+        (json!(alice.read(&task).await.unwrap().task), json!(alice.standing("c").await.session));
+    assert_eq!([&task["later"], &task["hooks"][0]["later"], &session["later"]], [&later; 3]);
 }

@@ -4,6 +4,7 @@ mod erasure;
 mod limits;
 mod logs;
 mod readiness;
+mod reload;
 mod tokens;
 
 use std::fs;

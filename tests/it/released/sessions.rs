@@ -222,8 +222,9 @@ async fn sessions_go_on_where_they_stopped(storage: &Storage) {
     soon(alice.decide(waiting.task.id, answer.clone())).await.unwrap();
     let turn = agent.turn().await;
     let resumed = turn.resumption().unwrap();
+    let stored = resumed.answer.as_ref().unwrap();
     assert_eq!(
-        (turn.message(), &resumed.call, &resumed.decision),
+        (turn.message(), &stored.call, &stored.decision),
         (&plain("remove"), &call(), &answer)
     );
 

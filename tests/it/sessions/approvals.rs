@@ -75,9 +75,10 @@ async fn a_parked_turn_resumes_where_the_answer_arrives(storage: &Storage) {
 
     let turn = there.agent.turn().await;
     let resumption = turn.resumption().unwrap();
-    assert_eq!((turn.message().text(), &*resumption.call.id), ("write it".into(), "call-1"));
+    let answer = resumption.answer.as_ref().unwrap();
+    assert_eq!((turn.message().text(), &*answer.call.id), ("write it".into(), "call-1"));
     assert_eq!(
-        (&resumption.output[..], resumption.decision.approved),
+        (&resumption.output[..], answer.decision.approved),
         (&[Output::Text("before ".into())][..], true)
     );
     turn.reply("after");
@@ -139,7 +140,7 @@ async fn her_answer_on_the_context_is_a_task_with_the_same_outcome(storage: &Sto
     let hers = alice.submit(again).await.unwrap();
 
     let turn = replica.agent.turn().await;
-    assert!(!turn.resumption().unwrap().decision.approved);
+    assert!(!turn.resumption().unwrap().answer.as_ref().unwrap().decision.approved);
     turn.reply("after");
     let hers = settled(hers).await;
     assert_eq!((hers.state(), &*hers.reply()), (&DONE, "after"));

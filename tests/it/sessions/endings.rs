@@ -15,7 +15,7 @@ on_every_store!(
     a_run_that_lost_its_lease_is_ended_and_cannot_write,
     a_caller_who_hangs_up_at_once_still_has_her_turn_run,
     deleting_a_session_stops_its_turns,
-    draining_lets_turns_end_and_interrupts_the_rest,
+    draining_lets_turns_end_and_interrupts_those_that_cannot_move,
 );
 
 /// Another connection takes the write lock, so that nothing can be renewed or stored.
@@ -169,7 +169,7 @@ async fn deleting_a_session_stops_its_turns(storage: &Storage) {
     assert!(concierge.delete_session("c").await.unwrap() && there.agent.is_idle().await);
 }
 
-async fn draining_lets_turns_end_and_interrupts_the_rest(storage: &Storage) {
+async fn draining_lets_turns_end_and_interrupts_those_that_cannot_move(storage: &Storage) {
     let replica = Replica::start(storage).await;
     let alice = replica.caller("alice").await;
     let quick = alice.submit(saying("quick").in_context(None)).await.unwrap();
@@ -183,11 +183,8 @@ async fn draining_lets_turns_end_and_interrupts_the_rest(storage: &Storage) {
         quick_turn.reply("in time");
     });
     assert_eq!(state(&alice, quick.view.task.id).await, DONE);
-    for accepted in unfinished {
-        assert_eq!(
-            failure(&alice.task(accepted.view.task.id).await.unwrap()),
-            FailureCode::Interrupted
-        );
-    }
-    assert!(replica.agent.is_idle().await);
+    let [slow, queued] = unfinished.map(|accepted| accepted.view.task.id);
+    assert_eq!(failure(&alice.task(slow).await.unwrap()), FailureCode::Interrupted);
+    assert!(state(&alice, queued).await == State::Submitted && replica.agent.is_idle().await);
+    assert_eq!(Replica::start(storage).await.agent.turn().await.task(), queued);
 }

@@ -68,3 +68,27 @@ async fn a_hook_set_elsewhere_does_not_disturb_the_run(storage: &Storage) {
     assert_eq!(far.task(id).await.unwrap().reply(), "012345678910");
     assert_eq!(far.hooks(id).await.unwrap().len(), 10);
 }
+
+#[tokio::test]
+async fn replies_larger_than_her_memory_all_arrive_and_dense_data_is_no_large_reply() {
+    let (agent, store) = (Puppet::new(), Storage::memory().await.open().await.sessions());
+    let sessions =
+        Sessions::builder(store).memory(partywall_core::quota::Memory::per_subject(1 << 20));
+    let alice = sessions
+        .agent("puppet", agent.clone())
+        .start()
+        .caller(&scope("alice").await, "puppet")
+        .unwrap();
+    let mut waiting = tokio::task::JoinSet::new();
+    for _ in 0..3 {
+        waiting.spawn(settled(alice.submit(saying("hi").in_context(None)).await.unwrap()));
+    }
+    for _ in 0..3 {
+        let turn = agent.turn().await;
+        turn.emit(Output::Note(vec![serde_json::json!({ "i": 1 }); 50_000].into())).unwrap();
+        turn.reply(&"x".repeat(2 << 20));
+    }
+    for view in waiting.join_all().await {
+        assert_eq!((view.state(), view.reply().len()), (&DONE, 2 << 20));
+    }
+}

@@ -4,15 +4,19 @@ use std::{
     fs,
     path::PathBuf,
     process::{ExitStatus, Stdio},
+    time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::process::{Child, Command};
+use tokio::{
+    process::{Child, Command},
+    time::timeout,
+};
 use uuid::Uuid;
 
-use super::{eventually, soon};
+use super::{PATIENCE, eventually, soon};
 
 /// A working directory that is also `HOME`, so that nothing of the developer's is read or written.
 pub(crate) struct Home(TempDir);
@@ -118,7 +122,11 @@ impl Server {
     }
 
     pub(crate) async fn exit(&mut self) -> ExitStatus {
-        soon(self.process.wait()).await.unwrap()
+        self.exit_within(PATIENCE).await
+    }
+
+    pub(crate) async fn exit_within(&mut self, time: Duration) -> ExitStatus {
+        timeout(time, self.process.wait()).await.expect("still running").unwrap()
     }
 }
 

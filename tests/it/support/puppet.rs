@@ -16,6 +16,8 @@ type Script = Box<dyn FnOnce() -> Result<Ending, BoxError> + Send>;
 pub(crate) struct Puppet {
     started: mpsc::Sender<Played>,
     turns: Mutex<mpsc::Receiver<Played>>,
+    resumes: bool,
+    pub(crate) was_shut_down: Signal,
 }
 
 /// A turn that is running until it is told how to end.
@@ -28,8 +30,12 @@ pub(crate) struct Played {
 
 impl Puppet {
     pub(crate) fn new() -> Arc<Self> {
+        Self::resuming(false)
+    }
+
+    pub(crate) fn resuming(resumes: bool) -> Arc<Self> {
         let (started, turns) = mpsc::channel(1024);
-        Arc::new(Self { started, turns: Mutex::new(turns) })
+        Arc::new(Self { started, turns: Mutex::new(turns), resumes, was_shut_down: Signal::new() })
     }
 
     /// Waits for the next turn to start.
@@ -57,6 +63,14 @@ impl Agent for Puppet {
             .await
             .map_err(|_| "gone")?;
         told.await?()
+    }
+
+    fn resumes(&self) -> bool {
+        self.resumes
+    }
+
+    async fn shut_down(&self) {
+        self.was_shut_down.raise();
     }
 }
 

@@ -8,8 +8,15 @@ use serde::Deserialize;
 /// Names the fault that is on. Only the scratch copy reads it.
 pub(super) const SWITCH: &str = "PLANTED_FAULT";
 
-pub(super) const LISTS: [&str; 3] =
-    ["xtask/mutants/core.toml", "xtask/mutants/adapters.toml", "xtask/mutants/queries.toml"];
+pub(super) const LISTS: [&str; 4] = [
+    "xtask/mutants/core.toml",
+    "xtask/mutants/adapters.toml",
+    "xtask/mutants/queries.toml",
+    SIMULATED,
+];
+
+/// The list whose faults the simulation is to catch.
+const SIMULATED: &str = "xtask/mutants/continuity.toml";
 
 /// A list has a table for each source file, and in it one of these for each fault.
 #[derive(Deserialize)]
@@ -19,6 +26,8 @@ pub(super) struct Fault {
     pub(super) name: String,
     #[serde(skip)]
     pub(super) file: String,
+    #[serde(skip)]
+    pub(super) is_simulated: bool,
     /// An expression that is in the file once, or else the first one after `after`.
     was: String,
     after: Option<String>,
@@ -40,6 +49,7 @@ pub(super) fn listed() -> anyhow::Result<Vec<Fault>> {
             all.extend(faults.into_iter().map(|(name, it)| Fault {
                 name,
                 file: file.clone(),
+                is_simulated: list == SIMULATED,
                 ..it
             }));
         }

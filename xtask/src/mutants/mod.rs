@@ -1,4 +1,4 @@
-//! `cargo xtask mutants`: shows that the isolation tests can fail.
+//! `cargo xtask mutants`: shows that the isolation tests and the simulation can fail.
 //!
 //! It copies the tree, plants every fault there behind a switch, and builds that once. The tests
 //! must pass with no fault on, and fail with each.
@@ -30,13 +30,19 @@ const AT_ONCE: usize = 4;
 const BREACH: &str = " is broken: ";
 
 struct Suite {
-    binary: PathBuf,
+    isolation: PathBuf,
+    simulation: PathBuf,
     postgres: Postgres,
 }
 
 pub(crate) fn run(filter: Option<&str>) -> anyhow::Result<()> {
     let faults = fault::listed()?;
-    let suite = Suite { binary: build(&copy_tree(&faults)?)?, postgres: Postgres::provide()? };
+    let tree = copy_tree(&faults)?;
+    let suite = Suite {
+        isolation: build(&tree, "test --no-run --test", "isolation")?,
+        simulation: build(&tree, "build --bin", "partywall-simulation")?,
+        postgres: Postgres::provide()?,
+    };
     let chosen = faults.iter().filter(|it| filter.is_none_or(|part| it.name.contains(part)));
     let trials =
         Vec::from_iter(chosen.flat_map(|it| stores(it).iter().map(move |store| (it, *store))));
@@ -48,6 +54,9 @@ pub(crate) fn run(filter: Option<&str>) -> anyhow::Result<()> {
         .args(tried.iter().map(|store| format!("::{store}::")))
         .args(["--skip", "stores_agree"]);
     unfaulted.run().context("the tests fail with no fault on")?;
+    if tried.contains(&"simulated") {
+        suite.simulate("").run().context("the simulation fails with no fault on")?;
+    }
 
     let queue = Mutex::new(trials.iter());
     let work = || -> anyhow::Result<usize> {
@@ -66,7 +75,9 @@ pub(crate) fn run(filter: Option<&str>) -> anyhow::Result<()> {
 }
 
 fn stores(fault: &Fault) -> &'static [&'static str] {
-    if fault.needs_database || fault.file.contains("store-sql") {
+    if fault.is_simulated {
+        &["simulated"]
+    } else if fault.needs_database || fault.file.contains("store-sql") {
         &["sqlite", "postgres"]
     } else {
         &["memory"]
@@ -83,7 +94,7 @@ impl Suite {
             (Some(property), Some(_)) => format!("LISTED AS HARMLESS, but caught: {property}"),
             (None, None) => "SURVIVED".into(),
         };
-        println!("{:<48} {store:<8} {verdict}", fault.name);
+        println!("{:<48} {store:<9} {verdict}", fault.name);
         Ok(caught.is_some() == fault.harmless.is_none())
     }
 
@@ -93,8 +104,15 @@ impl Suite {
         if fault.file.contains("hub") {
             tests = ["delivery", "agreement", "non_interference", "no_leak", "backstops"];
         }
-        for test in tests {
-            let output = self.command(&fault.name).arg(format!("::{store}::{test}")).output()?;
+        let isolation = tests.map(|test| {
+            let mut command = self.command(&fault.name);
+            command.arg(format!("::{store}::{test}"));
+            command
+        });
+        let commands =
+            if fault.is_simulated { vec![self.simulate(&fault.name)] } else { isolation.into() };
+        for mut command in commands {
+            let output = command.output()?;
             let printed = String::from_utf8_lossy(&output.stdout);
             match printed.lines().find_map(|line| line.split_once(BREACH)) {
                 _ if output.status.success() => {}
@@ -111,8 +129,14 @@ impl Suite {
         Ok(None)
     }
 
+    fn simulate(&self, fault: &str) -> Command {
+        let mut simulation = command(&self.simulation, "--minutes 1");
+        simulation.env(SWITCH, fault);
+        simulation
+    }
+
     fn command(&self, fault: &str) -> Command {
-        let mut tests = command(&self.binary, "--include-ignored");
+        let mut tests = command(&self.isolation, "--include-ignored");
         self.postgres.offer_to(&mut tests).env(SWITCH, fault).env("PROPTEST_MAX_SHRINK_ITERS", "0");
         tests
     }
@@ -157,8 +181,8 @@ fn copy_file(file: &str, faults: &[&Fault], copy: &Path) -> anyhow::Result<()> {
     Ok(File::open(copy)?.set_modified(modified)?)
 }
 
-fn build(tree: &Path) -> anyhow::Result<PathBuf> {
-    let mut build = cargo("test --workspace --test isolation --no-run --message-format json");
+fn build(tree: &Path, how: &str, name: &str) -> anyhow::Result<PathBuf> {
+    let mut build = cargo(&format!("{how} {name} --workspace --message-format json"));
     let built = build.current_dir(tree).env("CARGO_TARGET_DIR", target()).output()?;
     let messages = String::from_utf8_lossy(&built.stdout);
     let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
@@ -166,7 +190,7 @@ fn build(tree: &Path) -> anyhow::Result<PathBuf> {
     let mut errors = String::from_utf8_lossy(&built.stderr).into_owned();
     for message in messages {
         match (message["executable"].as_str(), &message["message"]) {
-            (Some(binary), _) if message["target"]["name"] == "isolation" => {
+            (Some(binary), _) if message["target"]["name"] == name => {
                 return Ok(binary.into());
             }
             (_, it) if it["level"] == "error" => {

@@ -18,7 +18,7 @@ impl Connection {
         // Whatever version is asked for, the answer is the one there is.
         params.parse::<InitializeRequest>()?;
         self.initialized = true;
-        let Profile { name, title, version, .. } = &self.profile;
+        let Profile { name, title, version, .. } = &*self.profile;
         let hello = InitializeResponse::new(ProtocolVersion::V1)
             .agent_info(Implementation::new(name, version).title(title.clone()))
             .agent_capabilities(self.capabilities())

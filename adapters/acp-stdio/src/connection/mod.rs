@@ -8,7 +8,7 @@ mod handshake;
 mod prompts;
 mod sessions;
 
-use std::{collections::HashMap, future::pending, io, pin::pin, time::Duration};
+use std::{collections::HashMap, future::pending, io, pin::pin, sync::Arc, time::Duration};
 
 use partywall_acp_wire::{Call, Id, Line, Payload, Peer, schema::Error};
 use partywall_core::{
@@ -52,7 +52,7 @@ pub(crate) enum CloseReason {
 
 pub(crate) struct Connection {
     door: AcpDoor,
-    profile: Profile,
+    profile: Arc<Profile>,
     peer: Peer,
     initialized: bool,
     sign_in: SignIn,
@@ -91,7 +91,7 @@ impl Connection {
         peer: Peer,
     ) -> Result<Self, crate::Error> {
         Ok(Self {
-            profile: door.sessions.profile(agent).ok_or(crate::Error::UnknownAgent)?.clone(),
+            profile: door.sessions.profile(agent).ok_or(crate::Error::UnknownAgent)?,
             sign_in: SignIn::new(door, agent, access)?,
             door: door.clone(),
             initialized: false,
@@ -108,7 +108,7 @@ impl Connection {
         let span = tracing::error_span!("connection", door = "acp", agent = self.profile.key);
         let served = async {
             let why_closed = self.converse(inbox).await;
-            self.cancel_prompts(|_| true).await;
+            self.cancel_prompts(|_| !self.door.sessions.has_handed_over()).await;
             self.prompts.all_answered().await;
             while self.adjustments.join_next().await.is_some() {}
             why_closed

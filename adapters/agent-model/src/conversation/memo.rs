@@ -1,6 +1,6 @@
 //! What a session has learnt about what its model takes. It is a stored format.
 
-use partywall_core::agent::Turn;
+use partywall_core::{agent::Turn, content::Unknown};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub(crate) struct Memo {
     pub(super) unanswered_from: u64,
     /// It refuses to be asked for its reasoning.
     pub(crate) has_no_reasoning: bool,
+    #[serde(flatten)]
+    unknown: Unknown,
 }
 
 impl Memo {

@@ -42,11 +42,11 @@ impl Tools {
     pub(crate) async fn catalog(&self, turn: Option<&Turn>) -> Result<Catalog, Unavailable> {
         let owner = turn.map(Turn::owner);
         // The person's answer must become its call's result, whatever has happened to a server.
-        let is_resumed = turn.and_then(Turn::resumption).is_some();
+        let is_answered = turn.and_then(Turn::resumption).is_some_and(|it| it.answer.is_some());
         let listings = self.0.iter().map(|(name, server)| async move {
             let listing = server.list(owner).await;
             match listing.map_err(|source| Unavailable { name: name.clone(), source }) {
-                Err(error) if is_resumed || (server.is_optional && owner.is_some()) => {
+                Err(error) if is_answered || (server.is_optional && owner.is_some()) => {
                     Incident::report("a turn goes on without some of its tools", &error);
                     Ok(None)
                 }

@@ -19,7 +19,7 @@ use partywall_core::{
         Cursor, Erased, Fingerprint, HISTORY_PAGE_BYTES, Order, SessionPage, SessionQuery,
         SessionStore, StoreError, TASK_PAGE_BYTES, TaskPage, TaskQuery, Upkeep, Write,
     },
-    task::{Event, Position, Stage, Task, TaskId, TaskKey, TaskView},
+    task::{Event, Holding, Position, Stage, Task, TaskId, TaskKey, TaskView},
 };
 use serde_json::Value;
 use tables::Deadline;
@@ -171,14 +171,13 @@ impl SessionStore for MemoryStore {
         permit: &Permit,
         session: SessionKey,
         memo: &Value,
-    ) -> Result<(), StoreError> {
-        let (mut tables, _) = self.session_tables();
-        let row = tables.sessions.get_mut(&session);
-        if let Some(row) = row.filter(|row| permit.scope().principal().reaches(&row.session.owner))
-        {
-            row.memo = Some(memo.clone());
-        }
-        Ok(())
+        holding: Option<Holding>,
+    ) -> Result<bool, StoreError> {
+        let (mut tables, now) = self.session_tables();
+        let is_held = holding.is_none_or(|holding| tables.lease(holding, now).is_some());
+        let row = tables.sessions.get_mut(&session).filter(|_| is_held);
+        let row = row.filter(|row| permit.scope().principal().reaches(&row.session.owner));
+        Ok(row.map(|row| row.memo = Some(memo.clone())).is_some())
     }
 
     async fn delete_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
@@ -194,26 +193,30 @@ impl SessionStore for MemoryStore {
 
 #[async_trait]
 impl Upkeep for MemoryStore {
-    async fn renew(
-        &self,
-        tasks: &[TaskKey],
-        ttl: Duration,
-    ) -> Result<Vec<Option<u64>>, StoreError> {
+    async fn renew(&self, held: &[Holding], ttl: Duration) -> Result<Vec<Option<u64>>, StoreError> {
         let (mut tables, now) = self.session_tables();
-        let renew = |key| {
-            let row = tables.tasks.get_mut(key)?;
-            let Deadline::Lease(until) = &mut row.deadline else { return None };
-            (*until > now).then(|| *until = now.plus(ttl).max(*until)).map(|()| row.task.revision)
+        let renew = |holding: &Holding| {
+            let (until, revision) = tables.lease(*holding, now)?;
+            *until = now.plus(ttl).max(*until);
+            Some(revision)
         };
-        Ok(tasks.iter().map(renew).collect())
+        Ok(held.iter().map(renew).collect())
     }
 
-    async fn lapsed(&self, limit: usize) -> Result<Vec<Task>, StoreError> {
+    async fn lapsed(&self, skip: usize, limit: usize) -> Result<Vec<(Task, Duration)>, StoreError> {
         let (tables, now) = self.session_tables();
         let rows = tables.leased.iter().filter_map(|key| tables.tasks.get(key));
-        let lapsed =
-            rows.filter(|row| matches!(row.deadline, Deadline::Lease(until) if until <= now));
-        Ok(lapsed.take(limit).map(|row| row.task.clone()).collect())
+        let mut lapsed = Vec::from_iter(rows.filter_map(|row| match row.deadline {
+            Deadline::Lease(until) if until <= now => Some((&row.task, until)),
+            _ => None,
+        }));
+        lapsed.sort_by_key(|(_, until)| *until);
+        Ok(lapsed
+            .into_iter()
+            .skip(skip)
+            .take(limit)
+            .map(|(task, until)| (task.clone(), now.since(until)))
+            .collect())
     }
 
     async fn revisions(&self, tasks: &[TaskKey]) -> Result<Vec<Option<u64>>, StoreError> {

@@ -7,7 +7,7 @@ use partywall_core::{
     conversation::{Session, SessionKey},
     identity::{Name, Principal},
     store::{Claim, Fingerprint, Guard, Timer, Write},
-    task::{Event, Position, Stage, Task, TaskId, TaskKey, TaskView},
+    task::{Event, Holding, Position, Stage, Task, TaskId, TaskKey, TaskView},
 };
 use serde_json::Value;
 
@@ -207,6 +207,17 @@ impl Tables {
 
     pub(super) fn session_for(&self, caller: &Principal, key: SessionKey) -> Option<&SessionRow> {
         self.sessions.get(&key).map(Box::as_ref).filter(|row| caller.reaches(&row.session.owner))
+    }
+
+    /// When a lease that is still this holder's runs out, and its task's revision.
+    pub(super) fn lease(
+        &mut self,
+        holding: Holding,
+        now: Timestamp,
+    ) -> Option<(&mut Timestamp, u64)> {
+        let TaskRow { task, deadline, .. } = &mut **self.tasks.get_mut(&holding.task)?;
+        let Deadline::Lease(until) = deadline else { return None };
+        (*until > now && task.holding() == Some(holding)).then_some((until, task.revision))
     }
 
     pub(super) fn leased_in(&self, session: &SessionRow) -> impl Iterator<Item = &Task> {

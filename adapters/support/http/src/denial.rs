@@ -89,7 +89,7 @@ impl From<sessions::Error> for Denial {
             Error::Agent(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Error::OverQuota(over) => return over.into(),
             Error::Refused(failure) => return Self::new(StatusCode::CONFLICT, failure.text),
-            Error::Draining => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Draining | Error::HandedOver(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::TaskNotFound | Error::SessionNotFound => StatusCode::NOT_FOUND,
             _ => StatusCode::BAD_REQUEST,
         };

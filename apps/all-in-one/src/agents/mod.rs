@@ -30,10 +30,12 @@ const COMMON: &[&str] = &[
     "version",
     "accepts",
     "turn_timeout_s",
+    "resume",
     "on_hub",
     "hub_max_answers",
 ];
 
+#[derive(Clone)]
 pub(crate) struct Configured {
     pub(crate) profile: Profile,
     pub(crate) agent: Arc<dyn Agent>,
@@ -51,6 +53,7 @@ struct Common {
     description: Option<String>,
     version: Option<String>,
     turn_timeout_s: Option<NonZeroU64>,
+    resume: Option<bool>,
     #[serde(default)]
     on_hub: bool,
     hub_max_answers: Option<NonZeroUsize>,
@@ -120,6 +123,7 @@ fn read_one(
     profile.name = common.name.unwrap_or(profile.name);
     profile.version = common.version.unwrap_or(profile.version);
     (profile.title, profile.description) = (common.title, common.description);
+    profile.resume = common.resume.unwrap_or(profile.resume);
     profile.accepts = node.at("accepts").read()?;
     if let Some(seconds) = common.turn_timeout_s {
         profile.turn_timeout = Duration::from_secs(seconds.get());

@@ -60,7 +60,7 @@ impl Acp {
         // The store opens in the background, so the handshake does not wait for it.
         let store = config.store.open()?;
         services::start_hub_for_agents(&config, &store);
-        let sessions = services::start_sessions(&config, &store, None);
+        let sessions = services::sessions(&config, &store).start();
         let door = config.acp.door(sessions.clone());
 
         let drain = sessions.drain(Duration::from_secs(config.server.drain_s));

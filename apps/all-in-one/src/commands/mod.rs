@@ -82,14 +82,8 @@ impl Command {
 fn block_on(
     command: impl Future<Output = anyhow::Result<impl Termination>>,
 ) -> anyhow::Result<ExitCode> {
-    // With one core, handing work between threads would only cost.
-    let single = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
-    let mut builder = if single {
-        runtime::Builder::new_current_thread()
-    } else {
-        runtime::Builder::new_multi_thread()
-    };
-    let runtime = builder.enable_all().build()?;
+    // Even on one core, so that work on one caller's large value can be moved off the thread that serves.
+    let runtime = runtime::Builder::new_multi_thread().enable_all().build()?;
     let outcome = runtime.block_on(command);
     // A read of stdin or a name lookup cannot be interrupted, and must not keep the process.
     runtime.shutdown_background();

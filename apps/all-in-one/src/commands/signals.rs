@@ -2,7 +2,7 @@
 
 use std::io;
 
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Waits for SIGTERM or Ctrl-C. They are caught from this call on, not from the first poll.
 pub(super) fn stop_requested() -> io::Result<impl Future<Output = ()>> {
@@ -16,15 +16,7 @@ pub(super) fn stop_requested() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// Operators send SIGHUP to have a server reload, or after rotating its log. By default it kills.
-pub(super) fn outlive_hangups() -> io::Result<()> {
-    let mut hangups = signal(SignalKind::hangup())?;
-    tokio::spawn(async move {
-        while hangups.recv().await.is_some() {
-            tracing::info!(
-                "SIGHUP changes nothing: tokens reload by themselves, and the rest takes a restart"
-            );
-        }
-    });
-    Ok(())
+/// SIGHUP, which would otherwise kill. It is caught from this call on.
+pub(super) fn hangups() -> io::Result<Signal> {
+    signal(SignalKind::hangup())
 }

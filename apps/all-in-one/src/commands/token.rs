@@ -207,25 +207,19 @@ async fn check_actor(who: &Principal, file: &TokenFile, servers: &[Running]) -> 
         let gate = Gate::new(who.clone()).allow_actors(allowed.to_vec());
         gate.admit(Credential::default()).await.is_ok()
     };
-    let (mut is_allowed, mut refusing) = (admits(&file.allowed_actors).await, Vec::new());
+    let mut is_allowed = admits(&file.allowed_actors).await;
+    // A server may have been given its list in the environment.
     for server in servers.iter().filter(|it| it.is_following(&file.path)) {
-        if admits(&server.allowed_actors).await {
-            is_allowed = true;
-        } else {
-            refusing.push(&server.url);
-        }
+        is_allowed |= admits(&server.allowed_actors).await;
     }
     let wanted = file.allowed_actors.iter().chain([actor]).map(Name::as_str);
     ensure!(
         is_allowed,
         "auth.allowed_actors does not allow {actor:?}, so no token was made. Set this in {}, and \
-         restart the server:\n\n[auth]\nallowed_actors = {}",
+         try again:\n\n[auth]\nallowed_actors = {}",
         file.path.display(),
         toml::Value::from(Vec::from_iter(wanted)),
     );
-    for url in refusing {
-        note(format!("Restart the server at {url}: it began before {actor:?} was allowed."));
-    }
     Ok(())
 }
 

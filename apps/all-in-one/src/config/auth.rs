@@ -90,6 +90,10 @@ impl Auth {
         Ok(Self { policy, allowed_actors, approval_relayers, max_delegation_depth })
     }
 
+    pub(crate) fn trusts_anyones_headers(&self) -> bool {
+        matches!(self.policy, Policy::Header { secret: None })
+    }
+
     pub(crate) fn gate(&self) -> Gate {
         let gate = match &self.policy {
             Policy::Tokens { tokens, .. } => Gate::new(tokens.clone()),

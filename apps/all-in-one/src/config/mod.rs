@@ -17,11 +17,13 @@ mod sessions;
 mod tests;
 
 use std::{
+    collections::BTreeMap,
     env,
     path::{Path, PathBuf},
 };
 
 pub(crate) use auth::{Auth, Policy};
+use partywall_auth::TokenDigest;
 use partywall_child::Host;
 use partywall_core::{quota::Memory, sessions::Settings};
 pub(crate) use server::{DEFAULT_LISTEN, LogFormat, Server, TraceScope, is_plain_http};
@@ -58,6 +60,8 @@ pub(crate) struct Config {
     pub(crate) agents: Vec<agents::Configured>,
     /// What the agents' child processes have in common.
     pub(crate) host: Host,
+    /// What the file sets, for telling what a later version of it changes.
+    pub(crate) written: BTreeMap<String, TokenDigest>,
 }
 
 impl Config {
@@ -85,6 +89,7 @@ impl Config {
             let mut sessions = sessions::read(&root.at("sessions"), &limits)?;
             sessions.task_ttl = a2a.task_ttl_s.map_or(sessions.task_ttl, retention);
             sessions.lease_ttl = lease_ttl.unwrap_or(sessions.lease_ttl);
+            sessions.shares_turns = !for_editor && !matches!(store, Location::Memory);
             sessions.approval_relayers.clone_from(&auth.approval_relayers);
 
             let file = sources.file.clone();
@@ -106,6 +111,7 @@ impl Config {
                 hub,
                 agents,
                 host,
+                written: root.written(),
             };
             config.check_together(&root)?;
             Ok(config)
@@ -127,7 +133,7 @@ impl Config {
             let unknown = SettingError::unknown("agent", key, &keys);
             return Err(root.at("server").at("default_agent").locate(unknown));
         }
-        if matches!(self.auth.policy, Policy::Header { secret: None }) && self.host.has_programs() {
+        if self.auth.trusts_anyones_headers() && self.host.has_programs() {
             let reason = "it is required, because an agent starts child processes, and they could \
                           dial this server and claim to be anyone";
             return Err(root.at("auth").at("proxy_secret").error(reason));

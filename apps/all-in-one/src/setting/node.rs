@@ -1,11 +1,13 @@
 //! One setting or table, which knows where it was set and can say so in an error.
 
 use std::{
+    collections::BTreeMap,
     fmt::Display,
     marker::PhantomData,
     path::{Path, PathBuf},
 };
 
+use partywall_auth::TokenDigest;
 use partywall_core::agent::InvalidSetting;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use toml::{Spanned, de::DeValue};
@@ -60,6 +62,17 @@ impl<'a> Node<'a> {
     pub(crate) fn keys_with_flagged(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let flagged = self.sources.flagged_key(&self.path);
         self.keys().chain(flagged.filter(|flagged| self.keys().all(|key| key != *flagged)))
+    }
+
+    /// Each setting that the file gives under this one, by its path, with a digest of its value.
+    pub(crate) fn written(&self) -> BTreeMap<String, TokenDigest> {
+        let Some(value) = self.in_file.map(Spanned::get_ref) else { return BTreeMap::new() };
+        let inner = Vec::from_iter(self.keys().map(|key| self.at(key)).chain(self.items()));
+        if inner.is_empty() && !value.is_table() && self.overridden().is_none() {
+            let text = value.as_str().map_or_else(|| format!("{value:?}"), Into::into);
+            return [(self.path.clone(), TokenDigest::of(text))].into();
+        }
+        inner.iter().flat_map(Self::written).collect()
     }
 
     pub(super) fn is_set(&self) -> bool {

@@ -56,6 +56,8 @@ pub struct Course {
     pub(super) silent_since: Option<Timestamp>,
     /// No later than the next deadline. Posts leave it early, so they need not touch its index.
     pub(super) due_at: Option<Timestamp>,
+    #[serde(flatten)]
+    pub(super) unknown: crate::content::Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -27,6 +27,8 @@ pub struct TaskRecord {
     /// One of these must be bound to use the checkpoint: the owner, or whoever reserved the id.
     pub(in crate::hub) keepers: Vec<AgentId>,
     pub(super) cancel_askers: Vec<AgentId>,
+    #[serde(flatten)]
+    unknown: crate::content::Unknown,
 }
 
 impl TaskRecord {
@@ -186,7 +188,16 @@ impl TaskChange {
 
     fn new_record(&self, author: Name, keepers: Vec<AgentId>) -> TaskRecord {
         let (id, seen_at, cancel_askers) = (self.id.clone(), self.now.0, Vec::new());
-        TaskRecord { id, author, seen_at, ended_at: None, task: None, keepers, cancel_askers }
+        TaskRecord {
+            id,
+            author,
+            seen_at,
+            ended_at: None,
+            task: None,
+            keepers,
+            cancel_askers,
+            unknown: Default::default(),
+        }
     }
 
     fn observed(&self) -> Option<&Task> {

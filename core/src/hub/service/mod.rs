@@ -181,7 +181,7 @@ impl HubBuilder {
     /// Puts an agent in every tenant's directory under its key, which nobody else can then
     /// register. It answers once the hub is [given its sessions](Hub::answer_with), and closes a
     /// channel after `max_answers`, or two agents would answer each other for ever.
-    pub fn resident(mut self, agent: &Profile, max_answers: usize) -> Self {
+    pub fn resident(self, agent: &Profile, max_answers: usize) -> Self {
         self.settings.residents.add(agent, max_answers);
         self
     }

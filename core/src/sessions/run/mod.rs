@@ -1,103 +1,40 @@
 //! One turn, from its place in the queue to its ending.
 
+mod launch;
 mod writer;
 
-use std::{convert::Infallible, pin::pin, sync::Arc};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
+pub(super) use launch::Launch;
 use tokio::{
     sync::mpsc,
     task::JoinError,
     time::{Instant, sleep, sleep_until, timeout},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, task_tracker::TaskTrackerToken};
 use tracing::Instrument;
-use writer::TaskWriter;
+use writer::{Change, TaskWriter};
 
 use super::{
-    Accepted, Caller, Error, Feed, TICK, answer,
+    Caller, Error, TICK,
     journal::Journal,
-    runs::{RunHandle, failed},
+    mirror::mirror,
+    runs::{Halt, RunHandle, failed},
 };
 use crate::{
     BoxError,
     access::Permit,
     agent::{
         Ending,
-        turn::{Prompt, Request, Turn},
+        turn::{Prompt, Request, Turn, is_work},
     },
-    conversation::SessionKey,
     principal::Principal,
-    quota::Share,
-    rules::approval,
-    store::{StoreError, Watch, Write},
-    task::{ApprovalRequest, Decision, Event, State, TaskView},
+    rules::{approval, recovery::can_go_on},
+    store::StoreError,
+    task::{ApprovalRequest, Decision, Failure, State},
 };
 
-/// What a run must hold before its task is written: its share of the quota, and a watch, so that
-/// no cancel can slip in unseen.
-pub(super) struct Launch {
-    caller: Caller,
-    share: Share,
-    watch: Watch,
-    sure_until: Instant,
-    /// Whether the feed that it returns goes on after the caller's credential has lapsed.
-    pub(super) outlasts_credential: bool,
-}
-
-impl Launch {
-    pub(super) fn prepare(caller: &Caller, session: SessionKey) -> Result<Self, Error> {
-        let share = caller.shared.quota.take(caller.principal())?;
-        let watch = caller.shared.store.wakeups().watch(session.0);
-        let sure_until = caller.shared.settings.lease_end(|term| term);
-        Ok(Self { caller: caller.clone(), share, watch, sure_until, outlasts_credential: false })
-    }
-
-    /// Commits a write that gives the task to this process and, if it holds, starts the run.
-    pub(super) async fn commit(
-        self,
-        write: Write,
-        mut log: Vec<Event>,
-        prompt: Prompt,
-    ) -> Result<Option<Accepted>, Error> {
-        let caller = self.caller.clone();
-        if !caller.shared.commit(&write, Some(&self.watch)).await? {
-            return Ok(None);
-        }
-        let Write { task, events, .. } = write;
-        let permit = Permit::to_run(&task);
-        let runner = caller.under(&permit);
-        let writer = TaskWriter::open(
-            Self { caller: runner.clone(), ..self },
-            permit.clone(),
-            task.clone(),
-            &prompt,
-        );
-        let feed = Feed::new(
-            if self.outlasts_credential { runner.clone() } else { caller },
-            &task,
-            task.log_end,
-        );
-        let span = tracing::error_span!("turn", task = %task.id, agent = task.agent);
-        let (session_owner, handle) = (prompt.session_owner.clone(), writer.handle().clone());
-        let work = runner.shared.work.clone();
-        work.spawn(
-            Box::pin(Run { caller: runner, permit, session_owner, handle, writer }.drive(prompt))
-                .instrument(span),
-        );
-        log.extend(events);
-        Ok(Some(Accepted { view: TaskView::new(task, log), feed, rebuff: None }))
-    }
-}
-
-/// Why a run stops.
-enum Halt {
-    /// It is to leave its task in this state.
-    Settle(State),
-    /// The task is no longer this run's: another ended it, or its lease is lost.
-    Overtaken,
-}
-
-type Work = AbortOnDropHandle<Result<State, BoxError>>;
+type Work = AbortOnDropHandle<Result<Halt, BoxError>>;
 
 struct Run {
     /// The task's owner, under `permit`.
@@ -106,13 +43,16 @@ struct Run {
     session_owner: Principal,
     handle: Arc<RunHandle>,
     writer: TaskWriter,
+    /// How long the agent has had here, not counting waits for approval.
+    spent: Duration,
 }
 
 impl Run {
     async fn drive(mut self, mut prompt: Prompt) {
-        let mut work = None;
+        let (mut work, mut _in_use) = (None, None);
         let halt = match self.wait_for_session(&mut prompt).await {
-            Ok(()) => {
+            Ok(in_use) => {
+                _in_use = Some(in_use);
                 let (requests, asked) = mpsc::channel(1);
                 let Err(halt) =
                     self.supervise(work.insert(self.spawn(prompt, requests)), asked).await;
@@ -121,76 +61,99 @@ impl Run {
             Err(halt) => halt,
         };
         // The far end is told to stop before the ending is written, which may take a while.
-        self.handle.journal.send_modify(Journal::shut);
-        self.handle.stopped.raise();
-        self.writer.close(halt).await;
+        self.handle.journal.change(Journal::shut);
+        self.handle.stop(halt.clone());
+        let last = match halt {
+            Halt::Settle(state) => Some(Change::State(state)),
+            Halt::LetGo if self.can_go_on() => Some(Change::HandOver(self.spent)),
+            Halt::LetGo => Some(Change::State(State::Failed(Failure::interrupted()))),
+            Halt::Ended | Halt::Lost => None,
+        };
+        self.writer.close(last).await;
         if let Some(work) = work.filter(|work| !work.is_finished()) {
             let _ = work.await;
         }
     }
 
+    fn can_go_on(&self) -> bool {
+        can_go_on(self.writer.task(), self.caller.served.resumes())
+    }
+
     /// Waits until no earlier turn holds the session.
-    async fn wait_for_session(&mut self, prompt: &mut Prompt) -> Result<(), Halt> {
+    async fn wait_for_session(&mut self, prompt: &mut Prompt) -> Result<TaskTrackerToken, Halt> {
         while self.writer.task().status.state == State::Submitted {
-            let task = self.writer.task();
-            match self.caller.standing_of(&task.context_id, task.key.session).await {
+            let (task, draining) = (self.writer.task(), &self.caller.shared.draining);
+            let standing = self.caller.standing_of(&task.context_id, task.key.session).await;
+            let is_leaving =
+                self.handle.stopped.is_raised() || (draining.is_raised() && self.can_go_on());
+            match standing {
                 Ok(standing) if standing.places.iter().all(|place| place.task != task.id) => {
-                    return Err(Halt::Overtaken);
+                    return Err(Halt::Ended);
                 }
-                Ok(standing)
-                    if standing.is_clear_for(task.turn) && !self.handle.stopped.is_raised() =>
-                {
+                Ok(standing) if standing.is_clear_for(task.turn) && !is_leaving => {
                     prompt.memo = standing.memo;
-                    return self.writer.write(Some(State::Working)).await;
+                    let in_use = self.take_agent()?;
+                    return self.writer.write(Change::State(State::Working)).await.map(|()| in_use);
                 }
                 Ok(_) | Err(Error::Store(StoreError::Unavailable(_))) => {}
-                Err(Error::SessionNotFound) => return Err(Halt::Overtaken),
-                Err(error) => return Err(Halt::Settle(failed(error.into()))),
+                Err(Error::SessionNotFound) => return Err(Halt::Ended),
+                Err(error) => return Err(failed(error.into())),
             }
             tokio::select! {
                 biased;
-                verdict = self.handle.verdict() => return Err(Halt::Settle(verdict)),
+                halt = self.handle.halt() => return Err(halt),
+                () = draining.raised(), if self.can_go_on() => return Err(Halt::LetGo),
                 () = self.writer.woken() => {}
                 () = sleep(TICK) => {}
             }
         }
-        Ok(())
+        self.take_agent()
+    }
+
+    /// The turn gets the agent as it now is, if its owner may still use that.
+    fn take_agent(&mut self) -> Result<TaskTrackerToken, Halt> {
+        let (shared, owner) = (&self.caller.shared, self.caller.principal());
+        let (served, in_use) = shared.agents.for_turn(self.caller.agent()).ok_or(Halt::LetGo)?;
+        if !served.agent.serves(owner) || shared.gate.as_ref().is_some_and(|gate| gate.bars(owner))
+        {
+            return Err(Halt::Settle(State::Failed(Failure::barred())));
+        }
+        self.caller.served = served;
+        Ok(in_use)
     }
 
     /// The agent has a task of its own, so that its panic or its stalling is contained.
     fn spawn(&self, prompt: Prompt, requests: mpsc::Sender<Request>) -> Work {
         let (caller, task) = (self.caller.clone(), self.writer.task());
         let mirrored = task.mirrors.zip(prompt.decision.clone());
-        let (store, permit, sink) =
-            (caller.shared.store.clone(), self.permit.clone(), self.handle.clone());
-        let (task, session, number) = (task.id, task.key.session, task.turn);
-        let has_produced = prompt.resumption.is_some().into();
-        let memory = caller.shared.memory.clone();
         let turn = Turn {
-            task,
-            session,
-            number,
+            task: task.id,
+            session: task.key.session,
+            number: task.turn,
+            holding: self.handle.holding,
+            leaving: self.can_go_on().then(|| caller.shared.draining.clone()),
+            has_produced: prompt.resumption.iter().flat_map(|it| &it.output).any(is_work).into(),
             prompt,
-            permit,
-            store,
-            memory,
-            sink,
+            permit: self.permit.clone(),
+            store: caller.shared.store.clone(),
+            memory: caller.shared.memory.clone(),
+            sink: self.handle.clone(),
             requests,
-            has_produced,
         };
         let work = async move {
             if let Some((original, decision)) = mirrored {
-                return answer::mirror(caller, original, decision, turn).await;
+                return mirror(caller, original, decision, turn).await;
             }
             let owner = turn.owner().clone();
-            Ok(match caller.served.agent.run(turn).await? {
+            Ok(Halt::Settle(match caller.served.agent.run(turn).await? {
                 Ending::Done(reason) => State::Completed(reason),
                 Ending::NeedsInput(question) => State::Asking(question),
                 Ending::NeedsApproval(request) => awaiting(&caller, *request, &owner, true),
                 Ending::Rejected(reason) => State::Rejected(reason),
                 Ending::Canceled => State::Canceled,
                 Ending::Failed(failure) => State::Failed(failure),
-            })
+                Ending::HandOver => return Ok(Halt::LetGo),
+            }))
         };
         // The task drops the work itself, because the run may be busy waiting for the store.
         let (stopped, grace) =
@@ -205,7 +168,7 @@ impl Run {
             if !grace.is_zero() {
                 let _ = timeout(grace, work).await;
             }
-            Ok(State::Canceled)
+            Ok(Halt::Ended)
         };
         AbortOnDropHandle::new(tokio::spawn(Box::pin(work).in_current_span()))
     }
@@ -215,7 +178,9 @@ impl Run {
         work: &mut Work,
         mut asked: mpsc::Receiver<Request>,
     ) -> Result<Infallible, Halt> {
-        let mut time_left = self.caller.profile().turn_timeout;
+        let spent_elsewhere =
+            self.writer.task().hold.as_ref().map_or(Duration::ZERO, |hold| hold.spent);
+        let allowed = self.caller.profile().turn_timeout.saturating_sub(spent_elsewhere);
         let mut next_flush = Instant::now() + TICK;
         loop {
             let since = Instant::now();
@@ -226,15 +191,18 @@ impl Run {
                 () = self.writer.woken() => self.writer.refresh().await.map(|()| None)?,
                 () = sleep_until(next_flush) => {
                     next_flush = Instant::now() + TICK;
-                    self.writer.write(None).await.map(|()| None)?
+                    self.writer.write(Change::Output).await.map(|()| None)?
                 }
             };
-            time_left = time_left
-                .checked_sub(since.elapsed())
-                .ok_or_else(|| Halt::Settle(failed("the turn passed its turn_timeout_s".into())))?;
+            self.spent += since.elapsed();
+            if self.spent > allowed {
+                return Err(failed("the turn passed its turn_timeout_s".into()));
+            }
             // A reply is lost only if the agent has stopped waiting for it.
             match request {
-                Some(Request::Flush(reply)) => _ = reply.send(self.writer.write(None).await?),
+                Some(Request::Flush(reply)) => {
+                    _ = reply.send(self.writer.write(Change::Output).await?)
+                }
                 Some(Request::Ask(request, reply)) => {
                     _ = reply.send(self.ask(*request, work).await?);
                 }
@@ -246,12 +214,12 @@ impl Run {
     /// Stores an approval, and waits for whoever answers it, here or on another replica.
     async fn ask(&mut self, request: ApprovalRequest, work: &mut Work) -> Result<Decision, Halt> {
         let mut expiry = pin!(sleep(request.timeout));
-        self.handle.journal.send_modify(Journal::hold);
+        self.handle.journal.change(Journal::hold);
         let state = awaiting(&self.caller, request, &self.session_owner, false);
-        self.writer.write(Some(state)).await?;
+        self.writer.write(Change::State(state)).await?;
         loop {
             if let Some(decision) = self.writer.take_decision() {
-                self.handle.journal.send_modify(Journal::release);
+                self.handle.journal.change(Journal::release);
                 return Ok(decision);
             }
             if expiry.is_elapsed() {
@@ -273,14 +241,14 @@ impl Run {
 async fn halted(run: &RunHandle, work: &mut Work) -> Halt {
     let outcome = tokio::select! {
         biased;
-        verdict = run.verdict() => return Halt::Settle(verdict),
+        halt = run.halt() => return halt,
         outcome = work => outcome.unwrap_or_else(|panic: JoinError| Err(panic.into())),
     };
     // On another thread, the work may have seen the signal first.
     if run.stopped.is_raised() {
-        return Halt::Settle(run.verdict().await);
+        return run.halt().await;
     }
-    Halt::Settle(outcome.unwrap_or_else(failed))
+    outcome.unwrap_or_else(failed)
 }
 
 fn awaiting(caller: &Caller, request: ApprovalRequest, owner: &Principal, parked: bool) -> State {

@@ -4,19 +4,34 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Halt, Launch};
+use super::Launch;
 use crate::{
     Incident, Weigh,
     access::{Action, Permit},
     agent::turn::Prompt,
     quota::{Held, Share},
-    sessions::{Caller, Error, journal::Journal, metrics, runs::RunHandle},
+    sessions::{
+        Caller, Error,
+        journal::Journal,
+        metrics,
+        runs::{Halt, RunHandle},
+    },
     store::{Guard, StoreError, Timer, Watch, Write},
-    task::{Decision, Event, Position, State, Task, TaskView},
+    task::{Decision, Event, Holding, Position, State, Task, TaskView},
 };
 
 const RETRY: Duration = Duration::from_millis(250);
 const SLOW_ENDING: Duration = Duration::from_secs(2);
+
+/// What to store, after the output so far.
+#[derive(Clone)]
+pub(super) enum Change {
+    /// Nothing more.
+    Output,
+    State(State),
+    /// That the turn is free to be taken up, having run for this long here.
+    HandOver(Duration),
+}
 
 pub(super) struct TaskWriter {
     caller: Caller,
@@ -33,7 +48,13 @@ pub(super) struct TaskWriter {
 }
 
 impl TaskWriter {
-    pub(super) fn open(launch: Launch, permit: Permit, task: Task, prompt: &Prompt) -> Self {
+    pub(super) fn open(
+        launch: Launch,
+        permit: Permit,
+        task: Task,
+        holding: Holding,
+        prompt: &Prompt,
+    ) -> Self {
         let Launch { caller, share, watch, sure_until, .. } = launch;
         let (mut held, so_far) =
             (caller.memory(), prompt.resumption.iter().map(|it| it.output.weight()).sum::<usize>());
@@ -41,6 +62,7 @@ impl TaskWriter {
         let room = caller.shared.settings.max_reply_bytes.saturating_sub(so_far);
         let run = caller.shared.runs.register(
             &task,
+            holding,
             Journal::new(task.log_end, room, held.another()),
             sure_until,
         );
@@ -79,28 +101,28 @@ impl TaskWriter {
     pub(super) async fn refresh(&mut self) -> Result<(), Halt> {
         match self.caller.fetch(Action::Read, self.task.id, self.task.log_end).await {
             Ok((_, stored)) => self.adopt(stored),
-            Err(Error::TaskNotFound) => Err(Halt::Overtaken),
+            Err(Error::TaskNotFound) => Err(Halt::Ended),
             Err(_) => Ok(()),
         }
     }
 
-    /// Writes the ending, if it is this run's to write, and lets go of the task.
-    pub(super) async fn close(mut self, halt: Halt) {
-        if let Halt::Settle(state) = halt {
+    /// Makes the run's last write, if it has one, and lets go of the task.
+    pub(super) async fn close(mut self, last: Option<Change>) {
+        if let Some(last) = last {
             let run = self.run.clone();
-            let mut writing = pin!(self.write(Some(state)));
+            let mut writing = pin!(self.write(last));
             // If this is overtaken or slow, readers turn to the store, and learn how it stands.
             if timeout(SLOW_ENDING, &mut writing).await.is_err() {
-                run.journal.send_modify(Journal::close);
+                run.journal.change(Journal::close);
                 let _ = writing.await;
             }
         }
     }
 
-    /// Stores the output so far, then `state` if there is one. Readers hear of a state only once
-    /// it is stored. While the store is away, it keeps trying for as long as the lease may last.
-    pub(super) async fn write(&mut self, state: Option<State>) -> Result<(), Halt> {
-        while let Some(write) = self.next_write(state.clone()) {
+    /// Readers hear of a state only once it is stored. While the store is away, it keeps trying for as
+    /// long as the lease may last.
+    pub(super) async fn write(&mut self, change: Change) -> Result<(), Halt> {
+        while let Some(write) = self.next_write(change.clone()) {
             if self.patiently(|| self.caller.shared.store.commit(&write)).await? {
                 self.stored(write);
                 break;
@@ -108,10 +130,13 @@ impl TaskWriter {
             let (Caller { shared, scope, .. }, Task { agent, id, log_end, .. }) =
                 (&self.caller, &self.task);
             let found = self.patiently(|| shared.store.task(scope, agent, *id, *log_end)).await?;
-            let found = found.filter(|found| found.task.revision > self.task.revision);
-            let found = found.ok_or(Halt::Overtaken)?;
+            let found =
+                Some(found.ok_or(Halt::Ended)?).filter(|it| it.task.revision > self.task.revision);
+            let found = found.ok_or(Halt::Lost)?;
             // A try that seemed to fail may have been applied after all.
-            if events_after(&found, self.task.log_end).starts_with(&write.events) {
+            if !write.events.is_empty()
+                && events_after(&found, self.task.log_end).starts_with(&write.events)
+            {
                 self.stored(write);
                 return self.adopt(found);
             }
@@ -120,18 +145,22 @@ impl TaskWriter {
         Ok(())
     }
 
-    fn next_write(&self, state: Option<State>) -> Option<Write> {
-        let journal = self.run.journal.borrow();
+    fn next_write(&self, change: Change) -> Option<Write> {
+        let journal = self.run.journal.read();
         let (stored, unstored) =
             (self.task.log_end, journal.after(self.task.log_end).unwrap_or_default());
         let events =
             Vec::from_iter(unstored.iter().filter_map(|(end, event)| event.unseen(*end, stored)));
-        let write = match state {
-            Some(state) => {
-                self.caller.shared.entering(&self.permit, self.task.clone(), events, state)
+        let (permit, mut task) = (&self.permit, self.task.clone());
+        let write = match change {
+            Change::Output if events.is_empty() => return None,
+            Change::Output => Write::new(permit, task, events, Timer::Keep),
+            Change::State(state) => self.caller.shared.entering(permit, task, events, state),
+            Change::HandOver(spent) => {
+                let hold = task.hold.get_or_insert_default();
+                (hold.holder, hold.spent) = (None, hold.spent + spent);
+                Write::new(permit, task, events, Timer::Lease(Duration::ZERO))
             }
-            None if events.is_empty() => return None,
-            None => Write::new(&self.permit, self.task.clone(), events, Timer::Keep),
         };
         Some(write.guarded(Guard::Leased))
     }
@@ -147,8 +176,8 @@ impl TaskWriter {
                     sleep(RETRY).await;
                 }
                 Err(error) => {
-                    Incident::report("a turn could not be stored; recovery will end it", &error);
-                    return Err(Halt::Overtaken);
+                    Incident::report("a turn could not be stored; it is left to recovery", &error);
+                    return Err(Halt::Lost);
                 }
             }
         }
@@ -162,7 +191,7 @@ impl TaskWriter {
             self.share
                 .take_if(|_| self.run.stopped.is_raised() && write.task.status.state.is_settled());
         }
-        self.run.journal.send_modify(|journal| {
+        self.run.journal.change(|journal| {
             journal.forget(self.task.log_end);
             status.into_iter().for_each(|status| journal.push(status));
         });
@@ -173,20 +202,17 @@ impl TaskWriter {
     /// Others write a running task's ending, its hooks, a wish to cancel it, or an answer to its
     /// approval. Output is held while an approval waits, so the answer follows on in the journal.
     fn adopt(&mut self, stored: TaskView) -> Result<(), Halt> {
-        let still_ours = stored.task.turn == self.task.turn
-            && stored.state().holds_session()
-            && self.task.approval().is_none_or(|approval| !approval.parked);
-        if !still_ours {
-            return Err(Halt::Overtaken);
+        if stored.task.holding() != Some(self.run.holding) {
+            return Err(if stored.state().has_ended() { Halt::Ended } else { Halt::Lost });
         }
         for event in events_after(&stored, self.task.log_end) {
             if let Event::Decision(decision) = &event {
                 self.decision = Some(decision.clone());
             }
-            self.run.journal.send_modify(|journal| journal.push(event));
+            self.run.journal.change(|journal| journal.push(event));
         }
         if stored.task.cancel_wanted {
-            self.run.stop(State::Canceled);
+            self.run.stop(Halt::Settle(State::Canceled));
         }
         self.advance(stored.task);
         Ok(())
@@ -203,7 +229,7 @@ impl TaskWriter {
 impl Drop for TaskWriter {
     fn drop(&mut self) {
         self.caller.shared.runs.deregister(&self.run);
-        self.run.journal.send_modify(Journal::close);
+        self.run.journal.change(Journal::close);
     }
 }
 

@@ -131,13 +131,16 @@ impl Model {
             Act::World(Event::TasksExpire) => self.remove_tasks(|task| !task.state.holds_session()),
             Act::World(Event::ChannelsExpire) => self.expire_channels(),
             Act::World(Event::Restart) => {
+                self.tasks.values_mut().for_each(|task| task.watchers.clear());
                 self.interrupt_turns();
                 Vec::from_iter(self.editors.keys().copied())
                     .into_iter()
                     .for_each(|l| self.leave(l));
                 Vec::from_iter(self.links.keys().copied()).into_iter().for_each(|l| self.unlink(l));
-                self.tasks.values_mut().for_each(|task| task.watchers.clear());
                 self.outcome.heard.clear();
+                Vec::from_iter(self.sessions.keys().copied())
+                    .into_iter()
+                    .for_each(|key| self.advance(key));
             }
         }
         Some(mem::take(&mut self.outcome))

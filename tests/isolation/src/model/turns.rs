@@ -242,10 +242,10 @@ impl Model {
         Some(())
     }
 
-    /// Only a parked approval outlives its process.
+    /// A queued turn and a parked approval outlive their process. This agent's running turns do not.
     pub(super) fn interrupt_turns(&mut self) {
-        let is_parked = |it: &Task| it.state == State::AwaitingApproval && it.mood == Mood::Park;
-        for label in self.tasks_where(|task| task.state.holds_session() && !is_parked(task)) {
+        let is_waited_on = |it: &Task| it.state == State::AwaitingApproval && it.mood != Mood::Park;
+        for label in self.tasks_where(|task| task.state == State::Working || is_waited_on(task)) {
             self.set_state(label, State::Failed("interrupted"));
         }
     }

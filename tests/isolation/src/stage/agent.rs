@@ -57,8 +57,8 @@ impl Agent for ScriptedAgent {
         let marker = play.marks.marker(label);
         let mut call = ToolCall::new("call", "pay");
         call.arguments = Some(json!({ "to": marker }));
-        if let Some(resumed) = turn.resumption() {
-            return play.conclude(&turn, label, call, &resumed.decision);
+        if let Some(decision) = turn.decision_on(&call) {
+            return play.conclude(&turn, label, call.clone(), decision);
         }
         let told = |mood: &Mood| turn.message().text().starts_with(&format!("{mood:?}"));
         let mood = MOODS.into_iter().find(told).unwrap_or(Mood::Reply);

@@ -63,7 +63,9 @@ impl Play<'_> {
             Console::Send(mood, context) => {
                 let conversation = context.map(|context| ids.context(context));
                 let text = format!("{mood:?} {marker}");
-                ("send", json!({ "conversation": conversation, "text": text }))
+                // Every caller may choose the same id. Only the same words from the same sender are a repeat.
+                let id = self.extras.map(|_| uuid::Uuid::max());
+                ("send", json!({ "conversation": conversation, "text": text, "id": id }))
             }
             Console::Follow(task) => ("follow", json!({ "task": ids.of(Kind::Task, task) })),
             Console::Cancel(task) => ("cancel", json!({ "task": ids.of(Kind::Task, task) })),

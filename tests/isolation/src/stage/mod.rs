@@ -262,10 +262,10 @@ impl<'a> Play<'a> {
         self.editors.clear();
         self.links.clear();
         self.far = None;
-        self.world.start().await;
         while let Ok(frame) = self.inbox.try_recv() {
             self.search(&frame)?;
         }
+        self.world.start().await;
         Ok(())
     }
 

@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_sessions.sql"),
     include_str!("../../migrations/0002_hub.sql"),
     include_str!("../../migrations/0003_fair_use.sql"),
+    include_str!("../../migrations/0004_holders.sql"),
 ];
 
 const RETRY: Duration = Duration::from_secs(1);

@@ -29,16 +29,26 @@ impl Deliveries for SqlStore {
             due = due.push("AND NOT person").among(except.iter().map(Principal::key));
         }
         let due = due.push("ORDER BY due_at LIMIT ?").bind(limit);
-        // Mostly there is none, and a read takes no lock.
-        if self.database.read(By::Upkeep, due.clone()).await?.is_empty() {
+        // The search takes no lock, since it may pass over a long backlog.
+        let key =
+            |row: &Row| Ok([row.uuid(0)?.into(), row.int::<u64>(1)?.into(), row.uuid(2)?.into()]);
+        let keys: Vec<_> = self
+            .database
+            .read(By::Upkeep, due)
+            .await?
+            .iter()
+            .map(key)
+            .collect::<Result<_, StoreError>>()?;
+        if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let claim = Query::new(
-            "UPDATE deliveries SET due_at = {now} + ? WHERE (session, first_turn, hook) IN (",
-        );
-        let claim = claim
+        let claim = Query::with_rows("w (session, first_turn, hook)", keys)
+            .push(
+                "UPDATE deliveries SET due_at = {now} + ? WHERE (session, first_turn, hook) IN (
+                     SELECT session, first_turn, hook FROM deliveries
+                     WHERE session {is_key} AND (session, first_turn, hook) IN (SELECT * FROM w) AND due_at + 0 <= {now}",
+            )
             .bind(term)
-            .append(due)
             .push(self.database.dialect.skip_locked)
             .push(") RETURNING record, due_at");
         let claimed =

@@ -17,7 +17,7 @@ use partywall_core::{
         Cursor, Fingerprint, HISTORY_PAGE_BYTES, Order, SessionPage, SessionQuery, SessionStore,
         StoreError, TaskPage, TaskQuery, Write,
     },
-    task::{Event, Position, Stage, Task, TaskId, TaskView},
+    task::{Event, Holding, Position, Stage, Task, TaskId, TaskView},
 };
 pub(crate) use reach::owner_columns;
 use reach::{reached_by, visible_to};
@@ -179,11 +179,20 @@ impl SessionStore for SqlStore {
         permit: &Permit,
         session: SessionKey,
         memo: &Value,
-    ) -> Result<(), StoreError> {
-        let update = Query::new("UPDATE sessions SET memo = ? WHERE key =")
+        holding: Option<Holding>,
+    ) -> Result<bool, StoreError> {
+        let mut update = Query::new("UPDATE sessions SET memo = ? WHERE key =")
             .bind(json(memo)?)
             .append(reached_session(permit.scope(), session));
-        self.database.write(permit.scope(), vec![update]).await
+        if let Some(Holding { task, holder }) = holding {
+            let is_held = "AND EXISTS (SELECT 1 FROM tasks WHERE session = ? AND first_turn = ?
+                                          AND holder = ? AND lease_until + 0 > {now})";
+            update = update.push(is_held).bind(task.session.0).bind(task.first_turn).bind(holder);
+        }
+        let updated = self
+            .database
+            .transact(permit.scope(), |link| Box::pin(link.fetch(update.push("RETURNING key"))));
+        Ok(!updated.await?.is_empty())
     }
 
     async fn delete_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {

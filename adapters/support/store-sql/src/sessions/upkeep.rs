@@ -1,7 +1,7 @@
 //! Leases, sweeps and erasure. Deletions go a batch at a time, so that none holds locks for long.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
@@ -9,8 +9,9 @@ use partywall_core::{
     async_trait,
     identity::Principal,
     store::{Erased, StoreError, Upkeep},
-    task::{Task, TaskKey},
+    task::{Holding, Task, TaskKey},
 };
+use uuid::Uuid;
 
 use super::reach::reached_by;
 use crate::{
@@ -22,44 +23,40 @@ const BATCH: usize = 256;
 
 #[async_trait]
 impl Upkeep for SqlStore {
-    async fn renew(
-        &self,
-        tasks: &[TaskKey],
-        ttl: Duration,
-    ) -> Result<Vec<Option<u64>>, StoreError> {
-        let mut revisions = Vec::with_capacity(tasks.len());
-        for tasks in tasks.chunks(BATCH) {
+    async fn renew(&self, held: &[Holding], ttl: Duration) -> Result<Vec<Option<u64>>, StoreError> {
+        let mut revisions = Vec::with_capacity(held.len());
+        for held in held.chunks(BATCH) {
             // `+ 0` has the planner find each row by its key, and not among all that are leased.
-            let leases = Query::with_rows("w (session, first_turn)", tasks.iter().map(key_columns))
-                .push(
-                    "SELECT t.session, t.first_turn, t.revision, t.lease_until - {now}
+            let leases = holdings(held).push(
+                "SELECT t.holder, t.revision, t.lease_until - {now}
                  FROM w JOIN tasks AS t ON t.session = w.session AND t.first_turn = w.first_turn
-                 WHERE t.session {is_key} AND t.lease_until + 0 > {now}",
-                );
-            let mut held = HashMap::new();
+                 WHERE t.session {is_key} AND t.holder = w.held_by AND t.lease_until + 0 > {now}",
+            );
+            let mut found = HashMap::new();
             for row in &*self.database.read(By::Liveness, leases).await? {
-                let left = Duration::from_micros(row.int(3)?);
-                held.insert((row.uuid(0)?, row.int(1)?), (row.int::<u64>(2)?, left));
+                found
+                    .insert(row.uuid(0)?, (row.int::<u64>(1)?, Duration::from_micros(row.int(2)?)));
             }
-            let lease = |key: &TaskKey| held.get(&(key.session.0, key.first_turn));
             // Most renewals find the lease still fresh, and so cost no commit.
-            let ageing = |key: &&TaskKey| lease(key).is_some_and(|(_, left)| *left < ttl / 3 * 2);
-            extend(&self.database, tasks.iter().filter(ageing).copied().collect(), ttl).await?;
-            revisions.extend(tasks.iter().map(|key| lease(key).map(|(revision, _)| *revision)));
+            let is_fresh = |left: &Duration| *left >= ttl / 3 * 2;
+            let ageing = held
+                .iter()
+                .filter(|it| found.get(&it.holder).is_some_and(|(_, left)| !is_fresh(left)));
+            let extended = extend(&self.database, ageing.copied().collect(), ttl).await?;
+            found.retain(|holder, (_, left)| is_fresh(left) || extended.contains(holder));
+            revisions
+                .extend(held.iter().map(|it| found.get(&it.holder).map(|(revision, _)| *revision)));
         }
         Ok(revisions)
     }
 
-    async fn lapsed(&self, limit: usize) -> Result<Vec<Task>, StoreError> {
+    async fn lapsed(&self, skip: usize, limit: usize) -> Result<Vec<(Task, Duration)>, StoreError> {
         let lapsed = Query::new(
-            "SELECT record FROM tasks WHERE lease_until IS NOT NULL AND lease_until <= {now} LIMIT ?",
+            "SELECT record, {now} - lease_until FROM tasks WHERE lease_until IS NOT NULL AND lease_until <= {now}
+             ORDER BY lease_until, session, first_turn LIMIT ? OFFSET ?",
         );
-        self.database
-            .read(By::Upkeep, lapsed.bind(limit))
-            .await?
-            .iter()
-            .map(|row| row.json(0))
-            .collect()
+        let rows = self.database.read(By::Upkeep, lapsed.bind(limit).bind(skip)).await?;
+        rows.iter().map(|row| Ok((row.json(0)?, Duration::from_micros(row.int(1)?)))).collect()
     }
 
     async fn revisions(&self, tasks: &[TaskKey]) -> Result<Vec<Option<u64>>, StoreError> {
@@ -140,24 +137,32 @@ async fn look_up<K, const N: usize>(
     Ok(found)
 }
 
-/// In the order in which a batch of writes locks its rows, so that the two cannot deadlock.
+/// Returns the holders whose leases had not run out meanwhile. It goes in the order in which a batch of
+/// writes locks its rows, so that the two cannot deadlock.
 async fn extend(
     database: &Database,
-    tasks: BTreeSet<TaskKey>,
+    held: BTreeSet<Holding>,
     ttl: Duration,
-) -> Result<(), StoreError> {
-    if tasks.is_empty() {
-        return Ok(());
+) -> Result<HashSet<Uuid>, StoreError> {
+    if held.is_empty() {
+        return Ok(HashSet::new());
     }
-    let update = Query::with_rows("w (session, first_turn)", tasks.iter().map(key_columns))
+    let update = holdings(&Vec::from_iter(held))
         .push(
             "UPDATE tasks AS t SET lease_until = {now} + ? FROM w
              WHERE t.session {is_key} AND t.session = w.session AND t.first_turn = w.first_turn
-               AND t.lease_until + 0 > {now} AND t.lease_until + 0 < {now} + ?",
+               AND t.holder = w.held_by AND t.lease_until + 0 > {now}
+             RETURNING holder",
         )
-        .bind(ttl)
         .bind(ttl);
-    database.write(By::Liveness, vec![update]).await
+    let extended = database.transact(By::Liveness, |link| Box::pin(link.fetch(update))).await?;
+    extended.iter().map(|row| row.uuid(0)).collect()
+}
+
+fn holdings(held: &[Holding]) -> Query {
+    let row =
+        |it: &Holding| [it.task.session.0.into(), it.task.first_turn.into(), it.holder.into()];
+    Query::with_rows("w (session, first_turn, held_by)", held.iter().map(row))
 }
 
 /// Deletes up to a batch of the sessions that meet `condition`, with all that hangs on them.

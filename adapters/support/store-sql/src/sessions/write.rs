@@ -31,9 +31,9 @@ pub(crate) struct TaskWrite {
 
 /// Either a new task, with its fingerprint, or a change to one.
 struct TaskRow {
-    insert: Option<[Param; 16]>,
+    insert: Option<[Param; 17]>,
     fingerprint: Option<Param>,
-    update: Option<[Param; 14]>,
+    update: Option<[Param; 15]>,
 }
 
 impl TaskWrite {
@@ -77,6 +77,7 @@ impl TaskRow {
             Timer::Expiry(ttl) => (None, Some(ttl)),
             Timer::Never | Timer::Keep => (None, None),
         };
+        let holder = task.holding().map(|holding| holding.holder).into();
         let guard = match write.guard {
             Guard::Unchanged => "unchanged",
             Guard::Leased => "leased",
@@ -86,7 +87,7 @@ impl TaskRow {
                 let row = [
                     session, first_turn, tenant, subject, actor, task.agent.as_str().into(),
                     task.id.0.into(), task.context_id.as_str().into(), print.into(), state,
-                    status_at, turn, revision, record, lease.into(), expiry.into(),
+                    status_at, turn, revision, record, lease.into(), expiry.into(), holder,
                 ];
                 let fingerprint = print.map(Param::from);
                 return Ok(Self { insert: Some(row), fingerprint, update: None });
@@ -94,7 +95,7 @@ impl TaskRow {
         };
         let row = [
             session, first_turn, tenant, subject, actor, state, status_at, turn, revision, record,
-            lease.into(), expiry.into(), (write.timer == Timer::Keep).into(), guard.into(),
+            lease.into(), expiry.into(), (write.timer == Timer::Keep).into(), guard.into(), holder,
         ];
         Ok(Self { insert: None, fingerprint: None, update: Some(row) })
     }
@@ -132,23 +133,23 @@ const ADVANCE_SESSIONS: Step<8> = Step(
      RETURNING key",
 );
 
-const INSERT_TASKS: Step<16> = Step(
+const INSERT_TASKS: Step<17> = Step(
     "w (session, first_turn, tenant, subject, actor, agent, id, context_id, fingerprint, state,
-        status_at, turn, revision, record, lease, expiry)",
+        status_at, turn, revision, record, lease, expiry, holder)",
     "INSERT INTO tasks (session, first_turn, tenant, subject, actor, agent, id, context_id,
-        fingerprint, state, status_at, turn, revision, record, lease_until, expires_at)
+        fingerprint, state, status_at, turn, revision, record, lease_until, expires_at, holder)
      SELECT session, first_turn, tenant, subject, actor, agent, id, context_id, fingerprint, state,
-        status_at, turn, revision, record, {now} + lease, {now} + expiry
+        status_at, turn, revision, record, {now} + lease, {now} + expiry, holder
      FROM w WHERE true ON CONFLICT DO NOTHING RETURNING session",
 );
 
 // `|| ''` keeps the planner from reaching the row through its owner's index instead of its key.
-const UPDATE_TASKS: Step<14> = Step(
+const UPDATE_TASKS: Step<15> = Step(
     "w (in_session, first_turn, tenant, subject, actor, state, status_at, turn, revision, record,
-        lease, expiry, keeps_timer, guard)",
+        lease, expiry, keeps_timer, guard, holder)",
     "UPDATE tasks AS t
      SET state = w.state, status_at = w.status_at, turn = w.turn, revision = w.revision,
-         record = w.record,
+         record = w.record, holder = w.holder,
          lease_until = CASE WHEN w.keeps_timer = 1 THEN t.lease_until ELSE {now} + w.lease END,
          expires_at = CASE WHEN w.keeps_timer = 1 THEN t.expires_at ELSE {now} + w.expiry END
      FROM w

@@ -3,7 +3,7 @@
 mod agent_flags;
 mod greeting;
 
-use std::{net::SocketAddr, sync::Arc, thread, time::Duration};
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
@@ -13,16 +13,13 @@ use partywall_http::SocketLimiter;
 use self::{agent_flags::AgentFlags, greeting::greet};
 use super::{
     flags::{ConfigFile, StoreFlag},
-    signals::{outlive_hangups, stop_requested},
+    signals::{hangups, stop_requested},
 };
 use crate::{
-    config::Config,
     doors::{self, Doors},
     listener,
-    reload::Reloader,
-    running::Registration,
+    reload::{Reloadable, Reloader},
     services,
-    setting::Flag,
     telemetry::Telemetry,
 };
 
@@ -56,22 +53,25 @@ impl Serve {
         let telemetry = Telemetry::start(&config.server).await?;
         services::try_namespaces(&config).await?;
         let stop = stop_requested()?;
-        outlive_hangups()?;
+        let hangups = hangups()?;
         let address = config.server.listen;
         let socket = listener::bind(address);
         let socket =
             socket.with_context(|| format!("server.listen: cannot listen on {address}"))?;
         let first_user = services::prepare_sign_in(&config)?;
         let bound = socket.local_addr()?;
-        let _registration = follow_and_register(&config, flags, bound);
 
         let store = config.store.open()?;
-        let pusher = config.a2a.pusher();
-        let sessions = services::start_sessions(&config, &store, Some(pusher.clone()));
+        let (pusher, gate) = (config.a2a.pusher(), config.auth.gate());
+        // First, since a turn that is taken up at once may be for an agent on the hub.
         let hub = services::start_hub(&config, &config.hub, &store);
+        let sessions =
+            services::sessions(&config, &store).notifier(pusher.clone()).gate(gate.clone()).start();
         let _answering = hub.answer_with(sessions.clone());
         let Doors { routes, public_url, acp } =
-            doors::open(&config, bound, &sessions, &hub, pusher)?;
+            doors::open(&config, bound, &sessions, &hub, gate.clone(), pusher)?;
+        let reloadable = Reloadable { sessions: sessions.clone(), hub: hub.clone(), gate };
+        let reloading = Reloader::start(&config, flags, reloadable, bound, hangups);
         let routes = telemetry.observe(routes);
 
         tracing::info!(address = %bound, store = %config.store, "listening");
@@ -86,28 +86,11 @@ impl Serve {
         }
 
         tracing::info!("draining");
+        drop(reloading);
         tokio::join!(hub.stop(), sessions.drain(Duration::from_secs(config.server.drain_s)));
         closing.raise();
         tokio::join!(serving, acp.shut_down()).0?;
         telemetry.finish().await;
         Ok(())
     }
-}
-
-/// Follows the file's tokens, and lets this user's other commands find the server. One with no
-/// home folder to write in still serves.
-fn follow_and_register(
-    config: &Config,
-    flags: Vec<Flag>,
-    address: SocketAddr,
-) -> Option<Arc<Registration>> {
-    let reloader = Reloader::of(config, flags);
-    let registration = Registration::new(config, address, reloader.as_ref().map(|it| &*it.file));
-    let unregistered = |cause: &_| tracing::debug!(%cause, "other commands will need --url");
-    let registration = registration.inspect_err(unregistered).ok().map(Arc::new);
-    if let Some(reloader) = reloader {
-        let registration = registration.as_ref().map(Arc::downgrade).unwrap_or_default();
-        thread::spawn(move || reloader.run(&registration));
-    }
-    registration
 }

@@ -34,7 +34,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// The hub's own agents answer for as long as this is kept.
 #[must_use]
 pub struct Answering {
-    _dispatcher: Option<AbortOnDropHandle<()>>,
+    _dispatcher: AbortOnDropHandle<()>,
 }
 
 /// What each responder has yet to deal with. A channel is here for as long as its responder runs.
@@ -54,10 +54,8 @@ impl Hub {
     /// are asked. Call it inside a Tokio runtime.
     pub fn answer_with(&self, sessions: Sessions) -> Answering {
         let (hub, (cursors, unsettled, responders)) = (self.shared.clone(), Default::default());
-        let has_work = !hub.settings.residents.is_empty();
         let dispatcher = Dispatcher { hub, sessions, cursors, unsettled, responders };
-        let start = || AbortOnDropHandle::new(tokio::spawn(dispatcher.run()));
-        Answering { _dispatcher: has_work.then(start) }
+        Answering { _dispatcher: AbortOnDropHandle::new(tokio::spawn(dispatcher.run())) }
     }
 }
 
@@ -76,6 +74,9 @@ impl Dispatcher {
     }
 
     async fn look(&mut self) -> Stored<()> {
+        if self.hub.settings.residents.is_empty() {
+            return Ok(());
+        }
         let owed = self.hub.store.owed_at(residence()).await?;
         let cursor = |id| self.cursors.get(id).copied().unwrap_or_default();
         self.cursors = owed.iter().map(|(_, id)| (*id, cursor(id))).collect();

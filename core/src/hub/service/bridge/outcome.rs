@@ -16,9 +16,10 @@ impl Outcome {
     /// Of a task's latest turn.
     pub(super) fn of(view: &TaskView) -> Self {
         let is_question = |event: &Event| matches!(event.state(), Some(State::Asking(_)));
-        let before_ending = view.log.split_last().map_or(&[][..], |(_, before)| before);
-        let turn = before_ending.rsplit(is_question).next().unwrap_or_default();
-        Self::new(Some(view.task.id), view.state(), turn.iter().filter_map(Event::output))
+        let log = Vec::from_iter(view.standing());
+        let before_ending = log.split_last().map_or(&[][..], |(_, before)| before);
+        let turn = before_ending.rsplit(|event| is_question(event)).next().unwrap_or_default();
+        Self::new(Some(view.task.id), view.state(), turn.iter().copied().filter_map(Event::output))
     }
 
     /// A failure is told in place of what went before it.

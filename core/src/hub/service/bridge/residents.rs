@@ -14,7 +14,7 @@ use super::residence;
 use crate::{
     agent::Profile,
     hub::{
-        AgentId, ChannelType, HubError, Patterns, Registration, Resume, Rule, service::Shared,
+        AgentId, ChannelType, Hub, HubError, Patterns, Registration, Resume, Rule, service::Shared,
         store::Realm,
     },
     lock::lock,
@@ -28,28 +28,44 @@ const MAX_TRUSTED: usize = 4096;
 
 #[derive(Default)]
 pub(in crate::hub::service) struct Residents {
-    by_name: BTreeMap<String, Resident>,
+    by_name: Mutex<BTreeMap<String, Resident>>,
     trusted_until: Mutex<HashMap<Name, Instant>>,
 }
 
+#[derive(Clone)]
 struct Resident {
     summary: String,
     max_answers: usize,
 }
 
 impl Residents {
-    pub(in crate::hub::service) fn add(&mut self, agent: &Profile, max_answers: usize) {
-        let summary = agent.description.clone().unwrap_or_default();
-        self.by_name.insert(agent.key.clone(), Resident { summary, max_answers });
+    pub(in crate::hub::service) fn add(&self, agent: &Profile, max_answers: usize) {
+        lock(&self.by_name).extend([entry((agent, max_answers))]);
     }
 
     /// How many answers the resident of this name gives in one channel, if there is one.
     pub(in crate::hub::service) fn max_answers(&self, name: &str) -> Option<usize> {
-        self.by_name.get(name).map(|resident| resident.max_answers)
+        lock(&self.by_name).get(name).map(|resident| resident.max_answers)
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.by_name.is_empty()
+        lock(&self.by_name).is_empty()
+    }
+}
+
+fn entry((agent, max_answers): (&Profile, usize)) -> (String, Resident) {
+    (
+        agent.key.clone(),
+        Resident { summary: agent.description.clone().unwrap_or_default(), max_answers },
+    )
+}
+
+impl Hub {
+    /// Has these [residents](crate::hub::HubBuilder::resident) in place of all that it had.
+    pub fn replace_residents<'a>(&self, agents: impl IntoIterator<Item = (&'a Profile, usize)>) {
+        let Residents { by_name, trusted_until } = &self.shared.settings.residents;
+        *lock(by_name) = agents.into_iter().map(entry).collect();
+        lock(trusted_until).clear();
     }
 }
 
@@ -63,6 +79,7 @@ impl Shared {
         if lock(trusted_until).get(realm.tenant()).is_some_and(|until| Instant::now() < *until) {
             return Ok(());
         }
+        let by_name = &lock(by_name).clone();
         let seated = self.store.bindings(realm, residence(), None).await?;
         let seated = Vec::from_iter(seated.iter().map(|binding| binding.agent));
         for member in self.store.members(realm, &seated).await? {
