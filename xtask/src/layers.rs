@@ -13,9 +13,9 @@ const SHARED: [&str; 7] =
 const CORE_MAY_USE: [&str; 14] = [
     "async-trait",
     "base64",
-    "glob",
     "ipnet",
     "jiff",
+    "memchr",
     "metrics",
     "serde",
     "serde_json",
@@ -26,7 +26,7 @@ const CORE_MAY_USE: [&str; 14] = [
     "tracing",
     "uuid",
 ];
-const CORE_TOKIO_FEATURES: [&str; 4] = ["macros", "rt", "sync", "time"];
+const CORE_TOKIO_FEATURES: [&str; 4] = ["macros", "rt-multi-thread", "sync", "time"];
 
 pub(crate) fn check() -> anyhow::Result<()> {
     let metadata: Value =

@@ -12,7 +12,7 @@ use partywall_acp_wire::{
     work::{show_call, show_choice, show_context_use, show_plan},
 };
 use partywall_core::{
-    agent::{Controls, Output, SeenArtifacts, ToolCall},
+    agent::{Controls, Output, Progress, SeenArtifacts, ToolCall},
     content::{Content, Part},
     conversation::Exchange,
     task::{Choice, State, StopReason},
@@ -89,7 +89,10 @@ impl Updates {
     pub(crate) async fn tell(&mut self, output: &Output) {
         match output {
             Output::Text(_) => self.is_mid_step = true,
-            Output::ToolCall(_) => self.is_mid_step = false,
+            // A call that has not begun may not have been stored, and then the text before it is said again.
+            Output::ToolCall(call) if call.progress != Progress::Pending => {
+                self.is_mid_step = false
+            }
             _ => {}
         }
         match output {

@@ -10,7 +10,7 @@ use partywall_core::{
     content::Message,
     task::TaskId,
 };
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use crate::{
@@ -20,6 +20,8 @@ use crate::{
     relay::Relay,
 };
 
+const TAKE_UP_PATIENCE: Duration = Duration::from_secs(30);
+const TAKE_UP_PAUSE: Duration = Duration::from_millis(250);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
 /// How long our own card waits for the remote one's skills.
 const SKILLS_PATIENCE: Duration = Duration::from_secs(2);
@@ -66,6 +68,18 @@ impl A2aAgent {
         message
     }
 
+    /// What made a turn move here, such as a reboot, may have stopped its agent too.
+    async fn connect_for(&self, turn: &Turn) -> Result<Connection<'_>, Error> {
+        let began = Instant::now();
+        let may_wait = || turn.resumption().is_some() && began.elapsed() < TAKE_UP_PATIENCE;
+        loop {
+            match self.client.connect().await {
+                Err(error) if error.is_transient() && may_wait() => sleep(TAKE_UP_PAUSE).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
     fn introduce(&self, connection: &mut Connection<'_>, turn: &Turn, message: &Message) {
         if self.principal_headers {
             connection.name_principal(turn.owner());
@@ -84,7 +98,7 @@ impl A2aAgent {
 #[async_trait]
 impl Agent for A2aAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
-        let mut connection = self.client.connect().await?;
+        let mut connection = self.connect_for(&turn).await?;
         let message = self.message(&turn, connection.card());
         self.introduce(&mut connection, &turn, &message);
         let memo = Memo::of(&turn).await?;

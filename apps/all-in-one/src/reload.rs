@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::{bail, ensure};
 use partywall_auth::{TokenDigest, Tokens};
+use partywall_child::Host;
 use partywall_core::{
     hub::Hub,
     identity::{Gate, Principal},
@@ -57,6 +58,7 @@ pub(crate) struct Reloader {
     fallback: Vec<(TokenDigest, Principal)>,
     trusts_anyones_headers: bool,
     agents: Vec<Configured>,
+    host: Host,
     at_start: Written,
     latest: Written,
     /// Lets this user's other commands find the server. One with no home folder to write in still serves.
@@ -93,6 +95,7 @@ impl Reloader {
             fallback,
             trusts_anyones_headers: config.auth.trusts_anyones_headers(),
             agents: config.agents.clone(),
+            host: config.host.clone(),
             at_start: config.written.clone(),
             latest: config.written.clone(),
             registration: registration.inspect_err(unregistered).ok(),
@@ -133,7 +136,7 @@ impl Reloader {
             "{} has appeared, but belongs to another user",
             file.display()
         );
-        let config = Config::load(Some(file), self.flags.clone())?;
+        let config = Config::reload(file, self.flags.clone(), &self.host)?;
         let changed = differences(&self.latest, &config.written);
         let is_changed = |setting: &str| changed.iter().any(|path| is_under(path, setting));
         let agents_changed = is_changed("agents") || is_changed(FOR_EVERY_AGENT);
@@ -162,7 +165,10 @@ impl Reloader {
         if let Some((registration, digest)) = self.registration.as_mut().zip(digest) {
             let _ = registration.took_up(&config, digest);
         }
-        self.latest = config.written;
+        if changed.is_empty() {
+            tracing::info!("no setting has changed; a file that one names is read at a restart");
+        }
+        (self.latest, self.host) = (config.written, config.host);
         Ok(())
     }
 

@@ -119,17 +119,22 @@ impl Feed {
     }
 
     /// Adds what follows to `view`, until the task has settled. Much output is passed over and read
-    /// afterwards, so that waiting holds nothing.
+    /// afterwards, so that waiting holds nothing. So is output of which some was withdrawn, since
+    /// only the store knows how much.
     pub(super) async fn settle(mut self, mut view: TaskView) -> Result<TaskView, Error> {
-        let (mut is_settled, mut added) = (view.state().is_settled(), 0);
+        let (mut is_settled, mut added, mut is_whole) = (view.state().is_settled(), 0, true);
         while !is_settled && let Some(Update { event, .. }) = self.next().await? {
-            (is_settled, added) =
-                (event.state().is_some_and(State::is_settled), added + event.weight());
-            if added <= GATHERED_BYTES { view.apply(event) } else { view.log = Vec::new() }
+            is_settled = event.state().is_some_and(State::is_settled);
+            added += event.weight();
+            is_whole &= added <= GATHERED_BYTES && !matches!(event, Event::Withdrawn(_));
+            if is_whole { view.apply(event) } else { view.log = Vec::new() }
+        }
+        if is_whole {
+            return Ok(view);
         }
         let (caller, task) = (self.caller.clone(), self.task);
         drop(self);
-        while added > GATHERED_BYTES {
+        loop {
             if caller.shared.memory.has_room(&caller.principal().person(), Purpose::Turn) {
                 let (_, stored) = caller.fetch(Action::Read, task, Position::START).await?;
                 if caller.memory().try_resize(stored.weight(), Purpose::Turn) {
@@ -138,7 +143,6 @@ impl Feed {
             }
             sleep(TICK).await;
         }
-        Ok(view)
     }
 
     /// Moves the chunks that the store does not have yet into `view`.

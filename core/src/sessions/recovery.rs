@@ -19,10 +19,11 @@ pub(super) async fn recover(shared: Arc<Shared>) -> Result<(), StoreError> {
     while let Ok(_admitted) = shared.admit() {
         let lapsed = shared.store.lapsed(passed_over, AT_ONCE).await?;
         let more = lapsed.len() == AT_ONCE;
+        passed_over += lapsed.iter().filter(|it| it.is_none()).count();
         // Together, so that a store can give them one commit.
         let begin =
             |(task, unheld_for)| shared.work.spawn(recover_one(shared.clone(), task, unheld_for));
-        for recovering in Vec::from_iter(lapsed.into_iter().map(begin)) {
+        for recovering in Vec::from_iter(lapsed.into_iter().flatten().map(begin)) {
             match recovering.await.map_err(|panic| StoreError::Failed(panic.into()))? {
                 Ok(is_dealt_with) => passed_over += usize::from(!is_dealt_with),
                 Err(Error::Store(away @ StoreError::Unavailable(_))) => return Err(away),

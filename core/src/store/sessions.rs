@@ -99,8 +99,12 @@ pub trait Upkeep: Send + Sync {
     async fn renew(&self, held: &[Holding], ttl: Duration) -> Result<Vec<Option<u64>>, StoreError>;
 
     /// Up to `limit` tasks whose lease has run out, each with how long ago. They come longest ago first,
-    /// less the first `skip`.
-    async fn lapsed(&self, skip: usize, limit: usize) -> Result<Vec<(Task, Duration)>, StoreError>;
+    /// less the first `skip`. One that this release cannot read is `None`.
+    async fn lapsed(
+        &self,
+        skip: usize,
+        limit: usize,
+    ) -> Result<Vec<Option<(Task, Duration)>>, StoreError>;
 
     /// These tasks' revisions in the same order, with `None` for each that is gone.
     async fn revisions(&self, tasks: &[TaskKey]) -> Result<Vec<Option<u64>>, StoreError>;

@@ -360,3 +360,30 @@ async fn a_remote_task_is_followed_again_and_not_cancelled(storage: &Storage) {
     assert_eq!(text(alice.get(&task).await), "one two three");
     assert_eq!(remote.user("gateway").count().await, 1);
 }
+
+#[tokio::test]
+async fn an_agent_that_comes_back_later_than_its_turn_is_waited_for() {
+    let (storage, mut cards) = (Storage::memory().await, 0);
+    let remote = Stub::new(move |Received { body, .. }| {
+        cards += usize::from(body.is_null());
+        match (body["method"].as_str(), cards) {
+            (None, 2) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+            (None, _) => Json(card("/rpc")).into_response(),
+            (Some("GetTask"), 1) => result(task("TASK_STATE_WORKING", "begun")),
+            (Some("GetTask"), _) => result(task("TASK_STATE_COMPLETED", "whole")),
+            _ => begun(Some("")),
+        }
+    })
+    .await;
+    let leaving = Sessions::builder(storage.open().await.sessions());
+    let leaving = leaving.agent("agent", Arc::new(agent(remote.url(), json!({})))).start();
+    let door = |url: &str| {
+        A2aDoor::new(leaving.clone(), Entrance::new(gate()), url.parse().unwrap()).into_router()
+    };
+    let task = Door(listen(door).await).user("alice").start(hello()).await;
+    remote.at_least(2).await;
+    leaving.drain(Default::default()).await;
+
+    let second = Door::with(&storage, Arc::new(agent(remote.url(), json!({}))), gate()).await;
+    eventually(async || state(&second.user("alice").get(&task).await) == "COMPLETED").await;
+}

@@ -8,7 +8,7 @@ use std::{
     process,
 };
 
-use partywall_child::{Program, Sandbox, Settings};
+use partywall_child::{Host, Program, Sandbox, Settings};
 use partywall_core::identity::Principal;
 
 use super::{Shell, Site, settings};
@@ -188,6 +188,12 @@ fn settings_that_would_open_a_secret_are_refused() {
     let inside = settings(|settings| settings.work_root = Some("manuals/work".into()));
     assert!(refusal(inside).unwrap().starts_with("work_root = "));
     assert!(refusal(Settings::default()).unwrap().starts_with("command = []"));
+
+    for (path, is_free) in [("manuals", true), ("partywall.toml", false), ("work", false)] {
+        let reloaded = Host::new("launcher", ["confine"]).following(&site.host);
+        let program = Program::new(&reloaded, "shell", reading(site.path(path).to_str().unwrap()));
+        assert_eq!(program.is_ok(), is_free, "{path}");
+    }
 }
 
 #[tokio::test]

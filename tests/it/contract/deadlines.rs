@@ -27,7 +27,14 @@ impl Client {
     }
 
     async fn lapsed(&self, skip: usize) -> Vec<TaskId> {
-        self.store.lapsed(skip, 9).await.unwrap().iter().map(|(task, _)| task.id).collect()
+        self.store
+            .lapsed(skip, 9)
+            .await
+            .unwrap()
+            .iter()
+            .flatten()
+            .map(|(task, _)| task.id)
+            .collect()
     }
 }
 
@@ -48,7 +55,9 @@ async fn only_the_holder_of_a_lease_renews_it_or_remembers(storage: &Storage) {
         [alice.lapsed(0).await, alice.lapsed(1).await],
         [vec![lost.id, later.id], vec![later.id]]
     );
-    assert!(alice.store.lapsed(0, 1).await.unwrap()[0].1 >= Duration::from_millis(15));
+    assert!(
+        alice.store.lapsed(0, 1).await.unwrap()[0].as_ref().unwrap().1 >= Duration::from_millis(15)
+    );
 
     let taken =
         alice.commit(alice.appending(&held_anew(&lost), "on", LEASED).guarded(Guard::Lapsed)).await;

@@ -8,13 +8,29 @@ use partywall_core::{
 };
 
 use super::*;
-use crate::support::people::{gate, principal};
+use crate::support::{
+    people::{gate, principal},
+    stores::execute,
+};
 
 on_every_store!(
     a_turn_goes_on_from_its_last_call_and_its_queue_follows,
     a_turn_is_handed_over_between_steps_and_its_reader_follows,
     a_barred_actors_turn_ends_without_running,
 );
+
+mod altered {
+    use super::*;
+
+    on_stores!([postgres]: [
+        a_caller_who_waits_is_not_given_withdrawn_text,
+        a_record_that_cannot_be_read_holds_up_no_other,
+    ]);
+}
+
+async fn alter(storage: &Storage, statement: String) {
+    execute(&storage.url().parse().unwrap(), statement).await;
+}
 
 impl Replica {
     async fn resuming(storage: &Storage, gate: Gate) -> Self {
@@ -69,6 +85,32 @@ async fn a_turn_is_handed_over_between_steps_and_its_reader_follows(storage: &St
     assert_eq!((view.state(), &*view.reply()), (&DONE, "done"));
 }
 
+async fn a_caller_who_waits_is_not_given_withdrawn_text(storage: &Storage) {
+    let replica = Replica::resuming(storage, gate()).await;
+    let accepted = send(&replica.caller("alice").await, "look").await;
+    let work = async {
+        let lost = replica.agent.turn().await;
+        lost.say("Let me look.").unwrap();
+        lost.flush().await.unwrap();
+        alter(storage, "UPDATE tasks SET lease_until = 0".into()).await;
+        let _never_stored = lost.emit(ToolCall::new("1", "look"));
+        replica.agent.turn().await.reply("Looking.");
+    };
+    assert_eq!(tokio::join!(settled(accepted), work).0.reply(), "Looking.");
+}
+
+async fn a_record_that_cannot_be_read_holds_up_no_other(storage: &Storage) {
+    let first = Replica::resuming(storage, gate()).await;
+    send(&first.caller("alice").await, "of a later release").await;
+    let readable = first.caller("bob").await.submit(saying("work").in_context(None)).await.unwrap();
+    first.sessions.drain(Duration::ZERO).await;
+    let spoil = "UPDATE tasks SET record = '[]', lease_until = 0 WHERE subject = 'alice'";
+    alter(storage, spoil.into()).await;
+
+    let second = Replica::resuming(storage, gate()).await;
+    assert_eq!(second.agent.turn().await.task(), readable.view.task.id);
+}
+
 async fn a_barred_actors_turn_ends_without_running(storage: &Storage) {
     let first = Replica::resuming(storage, gate()).await;
     let mut tasks = Vec::new();
@@ -109,10 +151,14 @@ async fn a_running_turn_keeps_its_agent_and_the_next_gets_the_new_one() {
     assert!(!replica.agent.was_shut_down.is_raised());
     turn.reply("old");
     assert_eq!(settled(running).await.reply(), "old");
-    assert_eq!(new.turn().await.message().text(), "two");
+    let second = new.turn().await;
+    assert_eq!(second.message().text(), "two");
     soon(replica.agent.was_shut_down.raised()).await;
     assert!(!new.was_shut_down.is_raised());
 
+    let stranded = send(&alice, "three").await;
     replica.sessions.replace_agents([]);
-    assert!(matches!(alice.submit(saying("three")).await, Err(Error::Invalid(_))));
+    assert!(matches!(alice.submit(saying("four")).await, Err(Error::Invalid(_))));
+    second.reply("new");
+    assert_eq!(failure(&settled(stranded).await), FailureCode::Forbidden);
 }

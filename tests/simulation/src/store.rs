@@ -144,7 +144,7 @@ faulty! {
 faulty! {
     Upkeep {}
     renew(held: &[Holding], ttl: Duration) -> Vec<Option<u64>>;
-    lapsed(skip: usize, limit: usize) -> Vec<(Task, Duration)>;
+    lapsed(skip: usize, limit: usize) -> Vec<Option<(Task, Duration)>>;
     revisions(tasks: &[TaskKey]) -> Vec<Option<u64>>;
     activity(of: &[(Principal, String)]) -> Vec<u64>;
     sweep_tasks() -> ();

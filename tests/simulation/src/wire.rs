@@ -14,12 +14,13 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::stage::{REPLICAS, Stage};
 
 /// A caller hangs up on a replica that says nothing for this long.
+const SOCKET_FRAMES: usize = 4096;
 const PATIENCE: Duration = Duration::from_secs(6);
 
 pub(crate) struct Call {
     stage: Arc<Stage>,
     user: &'static str,
-    frames: mpsc::UnboundedReceiver<String>,
+    frames: mpsc::Receiver<String>,
     gone: Signal,
     _serving: AbortOnDropHandle<()>,
 }
@@ -46,12 +47,13 @@ impl Call {
             .header("authorization", format!("Bearer {user}"))
             .header("last-event-id", last_event.unwrap_or_default());
         let request = request.body(Body::from(body.to_string())).unwrap();
-        let (sender, frames) = mpsc::unbounded_channel();
+        let (sender, frames) = mpsc::channel(SOCKET_FRAMES);
         let serving = replica.runtime.spawn(async move {
             let Ok(response) = TowerToHyperService::new(replica.door).call(request).await;
             let mut body = response.into_body();
             while let Some(Ok(frame)) = body.frame().await {
-                let _ = sender.send(String::from_utf8(frame.into_data().unwrap().into()).unwrap());
+                let text = String::from_utf8(frame.into_data().unwrap().into()).unwrap();
+                let _ = sender.send(text).await;
             }
         });
         Some(Self {

@@ -203,7 +203,11 @@ impl Upkeep for MemoryStore {
         Ok(held.iter().map(renew).collect())
     }
 
-    async fn lapsed(&self, skip: usize, limit: usize) -> Result<Vec<(Task, Duration)>, StoreError> {
+    async fn lapsed(
+        &self,
+        skip: usize,
+        limit: usize,
+    ) -> Result<Vec<Option<(Task, Duration)>>, StoreError> {
         let (tables, now) = self.session_tables();
         let rows = tables.leased.iter().filter_map(|key| tables.tasks.get(key));
         let mut lapsed = Vec::from_iter(rows.filter_map(|row| match row.deadline {
@@ -215,7 +219,7 @@ impl Upkeep for MemoryStore {
             .into_iter()
             .skip(skip)
             .take(limit)
-            .map(|(task, until)| (task.clone(), now.since(until)))
+            .map(|(task, until)| Some((task.clone(), now.since(until))))
             .collect())
     }
 

@@ -69,6 +69,17 @@ impl Host {
         self
     }
 
+    /// Goes on protecting all that `earlier` does, whose store and folders may still be in use.
+    #[must_use]
+    pub fn following(self, earlier: &Self) -> Self {
+        let mut paths = lock(&self.paths);
+        paths.protected.extend(earlier.protected());
+        paths.protected.sort_unstable();
+        paths.protected.dedup();
+        drop(paths);
+        self
+    }
+
     /// Where relative paths in settings start, if not in the working directory.
     #[must_use]
     pub fn relative_to(self, folder: impl Into<PathBuf>) -> Self {

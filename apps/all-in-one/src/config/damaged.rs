@@ -67,7 +67,7 @@ const ODD_TEXTS: &str = "|\0|\n|\r|\"|'''|\\|[|]]|{|.|=|#|é|\u{a0}|“|\u{feff}
 
 fn load(bytes: &[u8]) -> Result<(), String> {
     let sources = decode(bytes).map(|text| Sources::of(&text, &[]));
-    let config = sources.and_then(|sources| Config::read(&sources, false));
+    let config = sources.and_then(|sources| Config::read(&sources, false, None));
     config.map(drop).map_err(|error| format!("{error:#}"))
 }
 

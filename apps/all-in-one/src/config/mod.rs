@@ -66,15 +66,20 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) fn load(file: Option<&Path>, flags: Vec<Flag>) -> anyhow::Result<Self> {
-        Self::read(&Sources::read(file, flags)?, false)
+        Self::read(&Sources::read(file, flags)?, false, None)
+    }
+
+    /// For a server that is running, with its children on `host`.
+    pub(crate) fn reload(file: &Path, flags: Vec<Flag>, host: &Host) -> anyhow::Result<Self> {
+        Self::read(&Sources::read(Some(file), flags)?, false, Some(host))
     }
 
     /// For `partywall acp`, whose children are the local user's own unless it asks for a token.
     pub(crate) fn load_for_editor(file: Option<&Path>, flags: Vec<Flag>) -> anyhow::Result<Self> {
-        Self::read(&Sources::read(file, flags)?, true)
+        Self::read(&Sources::read(file, flags)?, true, None)
     }
 
-    fn read(sources: &Sources, for_editor: bool) -> anyhow::Result<Self> {
+    fn read(sources: &Sources, for_editor: bool, running: Option<&Host>) -> anyhow::Result<Self> {
         Node::with_root(sources, |root| {
             root.without(SECTIONS).read::<NoSettings>()?;
 
@@ -94,6 +99,7 @@ impl Config {
 
             let file = sources.file.clone();
             let host = host(&files::config_path(file.as_deref())?, &store)?;
+            let host = running.into_iter().fold(host, Host::following);
             let host =
                 if for_editor { host.default_work_root(files::editor_work_root()?) } else { host };
             let host = if for_editor && !acp.require_auth { host.for_local_user() } else { host };

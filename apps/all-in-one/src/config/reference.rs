@@ -44,7 +44,7 @@ fn documented() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
 fn settings_of(samples: &[&str]) -> BTreeSet<String> {
     let mut all = BTreeSet::new();
     for sources in samples.iter().map(|sample| Sources::of(sample, &[])) {
-        Config::read(&sources, false).unwrap();
+        Config::read(&sources, false, None).unwrap();
         for (table, fields) in sources.asked_for.take() {
             let table = table.replace("[0]", "").replace("PATH", "VARIABLE");
             all.extend(fields.iter().map(|field| format!("{table}.{field}")));
@@ -57,7 +57,7 @@ fn settings_of(samples: &[&str]) -> BTreeSet<String> {
 /// The values that a configuration comes to, as far as they can be seen without serving.
 fn in_force(text: &str) -> String {
     let sources = Sources::of(text, &[]);
-    let config = Config::read(&sources, false).unwrap();
+    let config = Config::read(&sources, false, None).unwrap();
     let Config { server, auth, limits, .. } = &config;
     let model = Node::with_root(&sources, |root| {
         Ok(root.at("agents").at("NAME").read_part::<partywall_agent_model::Settings>()?)

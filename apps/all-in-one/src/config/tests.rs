@@ -3,11 +3,14 @@ use std::time::Duration;
 use super::*;
 
 fn load(text: &str, env: &[(&str, &str)]) -> Config {
-    Config::read(&Sources::of(text, env), false).unwrap()
+    Config::read(&Sources::of(text, env), false, None).unwrap()
 }
 
 fn error_of(text: &str, env: &[(&str, &str)]) -> String {
-    format!("{:#}", Config::read(&Sources::of(text, env), false).err().expect("it was accepted"))
+    format!(
+        "{:#}",
+        Config::read(&Sources::of(text, env), false, None).err().expect("it was accepted")
+    )
 }
 
 #[test]

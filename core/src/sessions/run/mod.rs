@@ -113,11 +113,10 @@ impl Run {
     /// The turn gets the agent as it now is, if its owner may still use that.
     fn take_agent(&mut self) -> Result<TaskTrackerToken, Halt> {
         let (shared, owner) = (&self.caller.shared, self.caller.principal());
-        let (served, in_use) = shared.agents.for_turn(self.caller.agent()).ok_or(Halt::LetGo)?;
-        if !served.agent.serves(owner) || shared.gate.as_ref().is_some_and(|gate| gate.bars(owner))
-        {
-            return Err(Halt::Settle(State::Failed(Failure::barred())));
-        }
+        let is_barred = shared.gate.as_ref().is_some_and(|gate| gate.bars(owner));
+        let (served, in_use) = (shared.agents.for_turn(self.caller.agent()))
+            .filter(|(served, _)| !is_barred && served.agent.serves(owner))
+            .ok_or_else(|| Halt::Settle(State::Failed(Failure::barred())))?;
         self.caller.served = served;
         Ok(in_use)
     }

@@ -61,7 +61,7 @@ async fn no_request_fails_every_turn_completes_and_no_tool_runs_twice() {
                 restarts += 1;
             }
             if Instant::now() < end {
-                sleep(pace * 2 * STEPS as u32).await;
+                sleep(pace * 2 * u32::try_from(STEPS).unwrap()).await;
             }
         }
         done.raise();

@@ -50,13 +50,19 @@ impl Upkeep for SqlStore {
         Ok(revisions)
     }
 
-    async fn lapsed(&self, skip: usize, limit: usize) -> Result<Vec<(Task, Duration)>, StoreError> {
+    async fn lapsed(
+        &self,
+        skip: usize,
+        limit: usize,
+    ) -> Result<Vec<Option<(Task, Duration)>>, StoreError> {
         let lapsed = Query::new(
             "SELECT record, {now} - lease_until FROM tasks WHERE lease_until IS NOT NULL AND lease_until <= {now}
              ORDER BY lease_until, session, first_turn LIMIT ? OFFSET ?",
         );
         let rows = self.database.read(By::Upkeep, lapsed.bind(limit).bind(skip)).await?;
-        rows.iter().map(|row| Ok((row.json(0)?, Duration::from_micros(row.int(1)?)))).collect()
+        rows.iter()
+            .map(|row| Ok(row.json(0).ok().zip(Some(Duration::from_micros(row.int(1)?)))))
+            .collect()
     }
 
     async fn revisions(&self, tasks: &[TaskKey]) -> Result<Vec<Option<u64>>, StoreError> {

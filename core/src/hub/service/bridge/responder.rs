@@ -22,7 +22,7 @@ use crate::{
     principal::Name,
     sessions::{self, Accepted, Caller, Sessions, Submission},
     store::TaskQuery,
-    task::{Stage, State, TaskView},
+    task::{Event, Stage, State, TaskView},
 };
 
 const CUT_SHORT: &str = "\n[The rest is too long for the hub.]";
@@ -226,7 +226,10 @@ async fn settled(accepted: Accepted) -> Result<TaskView, sessions::Error> {
     while !is_over(view.state())
         && let Some(update) = feed.next().await?
     {
-        view.apply(update.event);
+        match update.event {
+            Event::Withdrawn(_) => view = feed.task_at(update.position).await?,
+            event => view.apply(event),
+        }
     }
     Ok(view)
 }
