@@ -4,7 +4,7 @@ use crate::{
     figures::Figures,
     load::{a2a, acp, hub},
     neighbours::{self, Hostile},
-    scale::{crowd, length, streams},
+    scale::{crowd, length, report, streams},
     server::{
         Programs,
         Server::{self, *},
@@ -37,6 +37,7 @@ enum Workload {
     Session { turns: usize },
     Neighbour(Hostile),
     IdleWatchers,
+    Report,
 }
 
 pub(crate) const ALL: &[Case] = &[
@@ -60,6 +61,7 @@ pub(crate) const ALL: &[Case] = &[
     case("scale-turns-1k", Workload::Session { turns: 1000 }, &[]),
     case("scale-tasks-10k", Workload::Crowd { owners: 100 }, &[]),
     case("scale-tasks-1m", Workload::Crowd { owners: 10_000 }, &[]),
+    case("scale-usage", Workload::Report, &[]),
     case("neighbours-hang-ups", Workload::Neighbour(Hostile::AbandonedLists), &[]),
     case("neighbours-patterns", Workload::Neighbour(Hostile::Patterns), &[]),
     case("neighbours-dense-a2a", Workload::Neighbour(Hostile::DenseMessages), &[]),
@@ -86,7 +88,9 @@ impl Case {
         let stores: &[Server] = match self.workload {
             Workload::Idle | Workload::Wall => &[Memory],
             Workload::Acp => &[Sqlite],
-            Workload::Neighbour(_) | Workload::IdleWatchers => &[Sqlite, Postgres],
+            Workload::Neighbour(_) | Workload::IdleWatchers | Workload::Report => {
+                &[Sqlite, Postgres]
+            }
             _ => &[Memory, Sqlite, Postgres],
         };
         self.peers.iter().chain(stores).copied()
@@ -114,6 +118,7 @@ impl Case {
             Workload::Reply { bytes } => length::reply(site, bytes).await,
             Workload::Session { turns } => length::session(site, turns).await,
             Workload::Neighbour(load) => neighbours::beside(site, load).await,
+            Workload::Report => report::usage(site).await,
             Workload::IdleWatchers => neighbours::idle(site).await,
         }
     }

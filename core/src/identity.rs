@@ -9,5 +9,6 @@ pub use crate::{
         gate::{AuthError, Authenticator, Gate},
         scope::{Grant, Scope},
     },
+    audience::{Audience, Groups, Match},
     principal::{InvalidName, Name, Principal},
 };

@@ -40,6 +40,7 @@ pub mod address;
 pub mod agent;
 pub mod ambient;
 mod artifacts;
+mod audience;
 pub mod audit;
 pub mod content;
 pub mod conversation;
@@ -62,12 +63,13 @@ pub mod sessions;
 mod signal;
 pub mod store;
 pub mod task;
+pub mod usage;
 mod weight;
 
 pub use async_trait::async_trait;
 pub use incident::Incident;
 #[doc(hidden)]
-pub use offload::offload;
+pub use offload::{offload, offload_each_step};
 pub use signal::Signal;
 #[doc(hidden)]
 pub use weight::Weigh;

@@ -8,6 +8,9 @@ import psycopg
 import pytest
 from harness import Server, write_config
 from mock_model import MockModel
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
@@ -55,3 +58,9 @@ def serve(configure):
 @pytest.fixture
 def server(serve):
     return serve()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=os.environ["CHROMIUM"])

@@ -7,7 +7,7 @@ import re
 import pytest
 from console_support import PLAIN_HTTP, Proxy, Tab, over_a2a, state_over_a2a
 from harness import bearer, token
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from tools_support import ObedientModel
 
 ECHO = {"echo": {"kind": "echo"}}
@@ -15,14 +15,6 @@ MARKUP = (
     '<img src="x" onerror="window.ran = 1"><script>window.ran = 1</script>'
     '<a href="javascript:window.ran = 1">link</a><style>* { display: none }</style>&amp;'
 )
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=os.environ["CHROMIUM"])
 
 
 @pytest.fixture

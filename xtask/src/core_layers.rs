@@ -14,10 +14,14 @@ const LAYERS: [(&str, bool, &str); 6] = [
     (
         "helpers",
         true,
-        "BoxError Incident Signal Weigh address ambient incident json lock metrics offload scrub signal \
-         weight",
+        "BoxError Incident Signal Weigh address ambient incident json lock metrics offload offload_each_step \
+         scrub signal weight",
     ),
-    ("values", false, "artifacts audit content conversation hub output principal task"),
+    (
+        "values",
+        false,
+        "artifacts audience audit content conversation hub output principal task usage",
+    ),
     ("access", true, "access quota"),
     ("rules", false, "hub::rules rules"),
     ("ports", true, "agent hub::store store"),

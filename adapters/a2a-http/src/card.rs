@@ -72,6 +72,13 @@ fn card(door: &A2aDoor, profile: &Profile, url: &str, mut skills: Vec<Skill>) ->
             json!({ "bearer": { "httpAuthSecurityScheme": { "scheme": "Bearer" } } });
         card["securityRequirements"] = json!([{ "schemes": { "bearer": { "list": [] } } }]);
     }
+    if let Some(issuer) = &door.settings.issuer {
+        let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+        card["securitySchemes"]["openid"] =
+            json!({ "openIdConnectSecurityScheme": { "openIdConnectUrl": url } });
+        card["securityRequirements"] =
+            json!(["bearer", "openid"].map(|it| json!({ "schemes": { it: { "list": [] } } })));
+    }
     card
 }
 
@@ -84,5 +91,11 @@ fn add_old_fields(card: &mut Value, url: &str) {
         bearer["type"] = "http".into();
         bearer["scheme"] = "Bearer".into();
         card["security"] = json!([{ "bearer": [] }]);
+    }
+    if let Some(openid) = card.pointer_mut("/securitySchemes/openid") {
+        openid["type"] = "openIdConnect".into();
+        openid["openIdConnectUrl"] =
+            openid["openIdConnectSecurityScheme"]["openIdConnectUrl"].clone();
+        card["security"] = json!([{ "bearer": [] }, { "openid": [] }]);
     }
 }

@@ -26,7 +26,9 @@ pub struct A2aDoor {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Whether cards are served without a credential. Default: no.
+    /// The OpenID issuer that cards name as a way to sign in. Default: none.
+    pub issuer: Option<String>,
+    /// Whether the cards of agents with no access list are served without a credential. Default: no.
     pub public_card: bool,
     /// Whether a card that is asked for with no version also has the fields that 0.3 clients need,
     /// which 1.0's strict schema forbids. Default: yes.
@@ -50,6 +52,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            issuer: None,
             public_card: false,
             card_for_0_3: true,
             default_agent: None,

@@ -119,7 +119,7 @@ impl Serialize for TaskJson<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let Self { view, shape: Shape { dialect, .. }, .. } = *self;
         let about = About::new(dialect, &view.task);
-        let mut said = status_parts(view.state());
+        let mut said = status_parts(&view.task.status);
         said.extend(self.rebuff.map(error_part));
         let artifacts = self.shape.artifacts.then(|| artifacts(view));
         let artifacts =
@@ -152,7 +152,7 @@ impl<'a> About<'a> {
     }
 
     pub(crate) fn status_update(&self, status: &Status, is_last: bool) -> impl Serialize {
-        self.update(self.status(status, status_parts(&status.state)), is_last)
+        self.update(self.status(status, status_parts(status)), is_last)
     }
 
     /// Thoughts, tool calls and plans are told as messages of the working status. The log does
@@ -303,12 +303,14 @@ fn metadata(view: &TaskView) -> Option<serde_json::Map<String, Value>> {
     fields.peek().is_some().then(|| fields.collect())
 }
 
-fn status_parts(state: &State) -> Vec<Part> {
-    match state {
+fn status_parts(status: &Status) -> Vec<Part> {
+    match &status.state {
         State::Asking(parts) | State::Rejected(parts) => parts.clone(),
         State::Failed(failure) => vec![Part::text(&failure.text), error_part(failure)],
         State::AwaitingApproval(approval) => approval_parts(approval),
-        _ => Vec::from_iter(state.shortfall().map(|(_, line)| Part::text(line))),
+        state => Vec::from_iter(
+            state.shortfall().map(|(_, line)| line).or(status.remark()).map(Part::text),
+        ),
     }
 }
 

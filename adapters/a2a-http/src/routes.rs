@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{any, get},
 };
-use partywall_core::{identity::Scope, sessions::Caller};
+use partywall_core::{agent::Profile, identity::Scope, offload_each_step, sessions::Caller};
 use partywall_http::{Denial, read_body};
 use percent_encoding::percent_decode_str;
 use tracing::Instrument;
@@ -50,12 +50,14 @@ async fn below_prefix(
         let body = read_body(body, &head.headers, limit, caller.memory()).await?;
         let request = Admitted { door, caller, head, body_bytes: body.len(), share };
         Ok(match route {
-            "" if request.head.method == Method::POST => jsonrpc::serve(request, body).await,
+            "" if request.head.method == Method::POST => {
+                offload_each_step(body.len(), jsonrpc::serve(request, body)).await
+            }
             "" => {
                 let denial = Denial::new(StatusCode::METHOD_NOT_ALLOWED, "JSON-RPC takes POST.");
                 ([(ALLOW, "POST")], denial).into_response()
             }
-            _ => rest::serve(request, route, body).await,
+            _ => offload_each_step(body.len(), rest::serve(request, route, body)).await,
         })
     };
     answer.instrument(span).await
@@ -65,25 +67,32 @@ async fn default_card(
     State(door): State<Arc<A2aDoor>>,
     headers: HeaderMap,
 ) -> Result<Response, Denial> {
-    let mut agents = door.sessions.profiles();
-    let only = agents.next().filter(|_| agents.next().is_none());
-    let only = only.as_ref().map(|profile| profile.key.as_str());
-    serve_card(&door, door.settings.default_agent.as_deref().or(only), &headers).await
+    serve_card(&door, door.settings.default_agent.as_deref(), &headers).await
 }
 
+/// With no agent named, it is the only one that exists for the caller.
 async fn serve_card(
     door: &A2aDoor,
     agent: Option<&str>,
     headers: &HeaderMap,
 ) -> Result<Response, Denial> {
-    let agent = agent.unwrap_or_default();
+    door.entrance.screen(headers)?;
+    let named = |profile: &Profile| agent.is_none_or(|agent| agent == profile.key);
     if door.settings.public_card {
-        door.entrance.screen(headers)?;
-    } else {
-        caller(door, &door.entrance.admit(headers).await?, agent)?;
+        let public = door.sessions.profiles().filter(|it| it.is_for_everyone() && named(it));
+        if let [profile] = &Vec::from_iter(public)[..] {
+            return Ok(card::respond(door, profile, headers).await);
+        }
     }
-    let profile = door.sessions.profile(agent).ok_or_else(Denial::unknown_agent)?;
-    Ok(card::respond(door, &profile, headers).await)
+    let scope = door.entrance.admit(headers).await;
+    let scope =
+        scope.map_err(
+            |denial| if door.settings.public_card { Denial::unknown_agent() } else { denial },
+        )?;
+    let mut callers = door.sessions.callers(&scope);
+    callers.retain(|caller| named(caller.profile()));
+    let [caller] = &callers[..] else { return Err(Denial::unknown_agent()) };
+    Ok(card::respond(door, caller.profile(), headers).await)
 }
 
 fn caller(door: &A2aDoor, scope: &Scope, agent: &str) -> Result<Caller, Denial> {

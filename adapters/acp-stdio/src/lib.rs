@@ -25,4 +25,4 @@ pub use door::{Access, AcpDoor, Error};
 pub use partywall_http::Entrance;
 #[cfg(feature = "websocket")]
 #[doc(hidden)]
-pub use websocket::{BridgeError, bridge};
+pub use websocket::{BridgeError, bridge, lasting_bridge};

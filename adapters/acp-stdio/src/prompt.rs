@@ -11,7 +11,7 @@ use partywall_acp_wire::{
 use partywall_core::{
     Signal,
     sessions::{self, Caller, Feed},
-    task::{Approval, Choice, Decision, Event, State, TaskId},
+    task::{Approval, Choice, Decision, Event, State, Status, TaskId},
 };
 use tokio::sync::watch;
 
@@ -58,7 +58,7 @@ impl Prompt {
                 }
                 Event::Status(status) => match status.state {
                     State::AwaitingApproval(approval) => self.await_approval(&approval).await?,
-                    state if state.is_settled() => return self.conclude(state).await,
+                    _ if status.state.is_settled() => return self.conclude(status).await,
                     _ => self.next_event().await?,
                 },
                 _ => self.next_event().await?,
@@ -67,9 +67,9 @@ impl Prompt {
         Ok(StopReason::Cancelled)
     }
 
-    async fn conclude(&mut self, state: State) -> Result<StopReason, Error> {
-        self.updates.tell_ending(&state).await;
-        match state {
+    async fn conclude(&mut self, status: Status) -> Result<StopReason, Error> {
+        self.updates.tell_ending(&status.state, status.remark()).await;
+        match status.state {
             State::Completed(reason) => Ok(show_stop(reason)),
             State::Failed(failure) => Err(fault::internal(failure.text)),
             State::Rejected(_) => Ok(StopReason::Refusal),

@@ -19,7 +19,12 @@ use crate::{Access, AcpDoor, fault};
 
 pub(crate) const TOKEN_METHOD: &str = "token";
 
+/// Not offered, since editors show what is. It is how our own bridge brings the next token.
+pub(crate) const RENEWAL_METHOD: &str = "renewal";
+
 pub(crate) struct SignIn {
+    /// Who checks a later token of someone who came signed in.
+    pub(crate) renewals: Option<Gate>,
     /// Who checks `authenticate`, if that is offered.
     pub(crate) gate: Option<Gate>,
     is_launcher: bool,
@@ -54,7 +59,7 @@ impl SignIn {
                 (None, Some(Member::admit(door, agent, &scope)?))
             }
         };
-        Ok(Self { gate, is_launcher, member, refusals: 0 })
+        Ok(Self { renewals: None, gate, is_launcher, member, refusals: 0 })
     }
 
     pub(crate) fn is_launcher(&self) -> bool {
@@ -99,6 +104,13 @@ impl SignIn {
         }
     }
 
+    pub(crate) async fn suspended(&self) {
+        match &self.member {
+            Some(member) => member.scope().suspended().await,
+            None => pending().await,
+        }
+    }
+
     pub(crate) async fn authenticate(
         &mut self,
         door: &AcpDoor,
@@ -106,7 +118,13 @@ impl SignIn {
         params: &Payload,
     ) -> Result<Value, Error> {
         let no_need = || fault::invalid_request("This connection offers no way to authenticate.");
-        let checked = check(self.gate.as_ref().ok_or_else(no_need)?, &params.parse()?).await;
+        let is_renewal = |it: AuthenticateRequest| &*it.method_id.0 == RENEWAL_METHOD;
+        let (gate, method) = match (&self.gate, &self.renewals) {
+            (Some(gate), _) => (gate, TOKEN_METHOD),
+            (None, Some(gate)) if params.parse().is_ok_and(is_renewal) => (gate, RENEWAL_METHOD),
+            _ => return Err(no_need()),
+        };
+        let checked = check(gate, method, &params.parse()?).await;
         let refused = checked.as_ref().is_err_and(|error| error.code == ErrorCode::AuthRequired);
         self.refusals += usize::from(refused);
         self.enter(door, &profile.key, &checked?)?;
@@ -130,8 +148,8 @@ impl SignIn {
     }
 }
 
-async fn check(gate: &Gate, request: &AuthenticateRequest) -> Result<Scope, Error> {
-    if &*request.method_id.0 != TOKEN_METHOD {
+async fn check(gate: &Gate, method: &str, request: &AuthenticateRequest) -> Result<Scope, Error> {
+    if &*request.method_id.0 != method {
         return Err(fault::unauthenticated("The only method is \"token\"."));
     }
     let token = request.meta.as_ref().and_then(|meta| meta.get("token")?.as_str());

@@ -76,7 +76,7 @@ impl Updates {
                 self.tell(output).await;
             }
         }
-        self.tell_ending(&exchange.state).await;
+        self.tell_ending(&exchange.state, exchange.remark).await;
     }
 
     /// What an editor has been sent cannot be taken back, so what replaces it is set apart.
@@ -139,7 +139,10 @@ impl Updates {
     }
 
     /// Says the question that a turn ended with, why it was turned down, or that it was empty.
-    pub(crate) async fn tell_ending(&mut self, state: &State) {
+    pub(crate) async fn tell_ending(&mut self, state: &State, remark: Option<&str>) {
+        if let Some(remark) = remark {
+            self.say(Voice::Agent, &format!("\n\n[{remark}]")).await;
+        }
         // ACP has no stop reason for this, and a thought is no part of the answer.
         if let Some((_, line)) =
             state.shortfall().filter(|_| *state == State::Completed(StopReason::Empty))

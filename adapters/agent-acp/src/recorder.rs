@@ -51,7 +51,10 @@ impl<'a> Recorder<'a> {
             Heard::Question(id, asked) => {
                 let mut call = self.note_call(asked.tool_call);
                 call.preview = preview(&call);
+                // Its title may be a command or a path. Its kind is one of the protocol's words.
+                let kind = call.details.get("kind").and_then(|kind| kind.as_str()).map(Into::into);
                 let mut request = ApprovalRequest::new(call, self.approval_timeout);
+                request.tool = kind;
                 request.choices = asked.options.into_iter().filter_map(to_choice).collect();
                 self.questions.try_send((id, request)).map_err(|full| full.into_inner().0)?;
             }

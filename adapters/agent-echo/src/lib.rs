@@ -29,6 +29,11 @@ impl Agent for Echo {
         Ok(Ending::DONE)
     }
 
+    /// It asks no model, so it uses no tokens.
+    fn reserves(&self) -> bool {
+        true
+    }
+
     fn resumes(&self) -> bool {
         true
     }

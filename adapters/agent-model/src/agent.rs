@@ -84,6 +84,10 @@ impl Agent for ModelAgent {
         true
     }
 
+    fn reserves(&self) -> bool {
+        true
+    }
+
     /// Offers the tools too, since a server may refuse a request for that alone.
     async fn check(&self) -> Result<(), BoxError> {
         let catalog = self.tools.catalog(None).await?;
@@ -94,7 +98,7 @@ impl Agent for ModelAgent {
             tools: &catalog.offers,
             wants_reasoning: false,
         };
-        Ok(self.endpoint.probe(&request).await?)
+        Ok(self.endpoint.probe(&request, None).await?)
     }
 
     async fn shut_down(&self) {

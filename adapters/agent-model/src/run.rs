@@ -14,6 +14,7 @@ use serde_json::json;
 use crate::{
     ModelAgent,
     conversation::{Call, Conversation, Memo, Step, tokens_in},
+    endpoint::Payer,
     error::Error,
     provider::{Draft, Request},
     remedy,
@@ -36,6 +37,8 @@ pub(crate) struct Run<'a> {
     /// The memo as the store has it.
     remembered: Memo,
     image_room: usize,
+    /// The size of the instructions and the tools, which every request has.
+    fixed_tokens: usize,
 }
 
 impl<'a> Run<'a> {
@@ -57,6 +60,7 @@ impl<'a> Run<'a> {
             conversation,
             remembered,
             image_room: MAX_IMAGE_BYTES,
+            fixed_tokens: fixed,
         })
     }
 
@@ -109,7 +113,12 @@ impl<'a> Run<'a> {
                 rounds: self.conversation.rounds(),
                 tools: &self.catalog.offers,
             };
-            let error = match self.agent.endpoint.complete(&request, &mut sink).await {
+            let error = match self
+                .agent
+                .endpoint
+                .complete(&request, payer(self.turn, self.fixed_tokens, &request), &mut sink)
+                .await
+            {
                 Err(error) if !has_begun => error,
                 outcome => break outcome?,
             };
@@ -141,7 +150,13 @@ impl<'a> Run<'a> {
         }
         let (rounds, tools) = (plain.rounds(), &self.catalog.offers);
         let request = Request { instructions: None, rounds, tools, wants_reasoning: false };
-        !self.agent.endpoint.probe(&request).await.is_err_and(|error| error.is_passing())
+        let payer = payer(self.turn, self.fixed_tokens, &request);
+        !self
+            .agent
+            .endpoint
+            .probe(&request, Some(payer))
+            .await
+            .is_err_and(|error| error.is_passing())
     }
 
     /// Only once a request has worked, since a change that did not help should not last. A memo that
@@ -185,7 +200,9 @@ impl<'a> Run<'a> {
         for call in calls.filter(|call| call.is_pending()) {
             match turn.decision_on(&call.shown) {
                 None if !tools.allows(call) => {
-                    let request = ApprovalRequest::new(call.shown.clone(), *approval_timeout);
+                    let mut request = ApprovalRequest::new(call.shown.clone(), *approval_timeout);
+                    // Only a call of a tool that was offered gets this far.
+                    request.tool = Some(call.shown.title.clone());
                     return Ok(Some(Ending::NeedsApproval(Box::new(request))));
                 }
                 Some(decision) if !decision.approved => call.finish(Err(rejection(decision))),
@@ -206,6 +223,10 @@ impl<'a> Run<'a> {
         }
         Ok(None)
     }
+}
+
+fn payer<'a>(turn: &'a Turn, fixed_tokens: usize, request: &Request) -> Payer<'a> {
+    Payer(turn, fixed_tokens + request.rounds.iter().map(|round| round.tokens()).sum::<usize>())
 }
 
 fn take(room: &mut usize, image: &Part) -> bool {

@@ -1,5 +1,6 @@
 //! partywall's sign-in policies. Each turns a credential into a principal for a
-//! [`Gate`](partywall_core::identity::Gate). The feature `jwt` adds the module of that name.
+//! [`Gate`](partywall_core::identity::Gate). The features `jwt` and `sign-in` add the modules of those
+//! names.
 //!
 //! ```
 //! use partywall_auth::{TokenDigest, Tokens};
@@ -14,12 +15,14 @@ mod digest;
 #[cfg(feature = "jwt")]
 pub mod jwt;
 mod proxy;
+#[cfg(feature = "sign-in")]
+pub mod sign_in;
 mod tokens;
 
 pub use digest::{InvalidDigest, TokenDigest};
 use partywall_core::identity::{AuthError, Principal};
 pub use proxy::ProxyHeaders;
-pub use tokens::Tokens;
+pub use tokens::{ListedToken, Tokens, TokensOr};
 
 /// The local user is whoever launched a process on this machine, so no outside party vouches for her.
 fn from_outside(principal: Principal) -> Result<Principal, AuthError> {

@@ -12,13 +12,20 @@ use crate::{TokenDigest, from_outside};
 #[derive(Clone, Debug)]
 pub struct ProxyHeaders {
     secret: Option<TokenDigest>,
+    groups_header: Option<String>,
 }
 
 impl ProxyHeaders {
     /// Believes only requests that have this secret in `X-Proxy-Secret`, or with none, whoever can
     /// connect.
     pub fn new(secret: Option<TokenDigest>) -> Self {
-        Self { secret }
+        Self { secret, groups_header: None }
+    }
+
+    /// Also believes this header's groups, which are separated by commas. The proxy must strip it too.
+    #[must_use]
+    pub fn groups_header(self, name: &str) -> Self {
+        Self { groups_header: Some(name.to_ascii_lowercase()), ..self }
     }
 }
 
@@ -34,7 +41,15 @@ impl Authenticator for ProxyHeaders {
         let principal = Principal::new(subject)
             .with_tenant(name(credential, "x-tenant")?)
             .with_actor(name(credential, "x-actor")?);
-        from_outside(principal).map(Grant::new)
+        let listed = self
+            .groups_header
+            .as_ref()
+            .map(|header| only(credential, header))
+            .transpose()?
+            .flatten();
+        let listed = String::from_utf8_lossy(listed.unwrap_or_default());
+        let groups = listed.split(',').filter_map(|group| group.trim().parse().ok());
+        Ok(Grant::new(from_outside(principal)?).in_groups(groups.collect()))
     }
 
     fn takes_tokens(&self) -> bool {

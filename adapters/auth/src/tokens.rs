@@ -7,7 +7,7 @@ use std::{
 
 use partywall_core::{
     Signal, async_trait,
-    identity::{AuthError, Authenticator, Credential, Grant, Principal},
+    identity::{AuthError, Authenticator, Credential, Grant, Groups, Principal},
 };
 
 use crate::TokenDigest;
@@ -18,8 +18,26 @@ pub struct Tokens {
     listed: Arc<RwLock<HashMap<TokenDigest, Entry>>>,
 }
 
+/// A token, and whose it is.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListedToken {
+    /// The token's digest.
+    pub digest: TokenDigest,
+    /// Whom it names.
+    pub principal: Principal,
+    /// Her groups.
+    pub groups: Groups,
+}
+
+impl From<(TokenDigest, Principal)> for ListedToken {
+    fn from((digest, principal): (TokenDigest, Principal)) -> Self {
+        Self { digest, principal, groups: Groups::default() }
+    }
+}
+
 struct Entry {
-    principal: Principal,
+    token: ListedToken,
     revoked: Signal,
 }
 
@@ -32,23 +50,27 @@ impl Tokens {
     }
 
     /// The tokens that are accepted now, in no order.
-    pub fn entries(&self) -> Vec<(TokenDigest, Principal)> {
+    pub fn entries(&self) -> Vec<ListedToken> {
         let listed = self.listed.read().unwrap_or_else(PoisonError::into_inner);
-        listed.iter().map(|(digest, entry)| (*digest, entry.principal.clone())).collect()
+        listed.values().map(|entry| entry.token.clone()).collect()
     }
 
-    /// Accepts these tokens from now on. The scopes of any that is gone, or that now names
-    /// someone else, lapse. Returns whether anything changed.
+    /// [Accepts](Self::replace_listed) these tokens from now on, with no groups.
     pub fn replace(&self, tokens: impl IntoIterator<Item = (TokenDigest, Principal)>) -> bool {
-        let mut wanted: HashMap<_, _> = tokens.into_iter().collect();
+        self.replace_listed(tokens.into_iter().map(Into::into))
+    }
+
+    /// Accepts these tokens from now on. The scopes of any that is gone, or that now names someone
+    /// else or other groups, lapse. Returns whether anything changed.
+    pub fn replace_listed(&self, tokens: impl IntoIterator<Item = ListedToken>) -> bool {
+        let mut wanted: HashMap<_, _> = tokens.into_iter().map(|it| (it.digest, it)).collect();
         let mut listed = self.listed.write().unwrap_or_else(PoisonError::into_inner);
         let before = listed.len();
-        let removed =
-            listed.extract_if(|digest, entry| wanted.get(digest) != Some(&entry.principal));
+        let removed = listed.extract_if(|digest, entry| wanted.get(digest) != Some(&entry.token));
         removed.for_each(|(_, entry)| entry.revoked.raise());
         let has_changed = listed.len() != before || listed.len() != wanted.len();
-        for (digest, principal) in wanted.drain() {
-            listed.entry(digest).or_insert_with(|| Entry { principal, revoked: Signal::new() });
+        for (digest, token) in wanted.drain() {
+            listed.entry(digest).or_insert_with(|| Entry { token, revoked: Signal::new() });
         }
         has_changed
     }
@@ -61,7 +83,22 @@ impl Authenticator for Tokens {
         let digest = TokenDigest::of(token.ok_or(AuthError::Missing)?);
         let listed = self.listed.read().unwrap_or_else(PoisonError::into_inner);
         let entry = listed.get(&digest).ok_or(AuthError::Invalid("unknown token"))?;
-        Ok(Grant::new(entry.principal.clone()).revoked_by(entry.revoked.clone()))
+        let grant = Grant::new(entry.token.principal.clone()).in_groups(entry.token.groups.clone());
+        Ok(grant.revoked_by(entry.revoked.clone()))
+    }
+}
+
+/// Listed tokens, and another policy for every credential that is not among them.
+#[derive(Clone)]
+pub struct TokensOr<A>(pub Tokens, pub A);
+
+#[async_trait]
+impl<A: Authenticator> Authenticator for TokensOr<A> {
+    async fn authenticate(&self, credential: Credential<'_>) -> Result<Grant, AuthError> {
+        match self.0.authenticate(credential).await {
+            Err(_) => self.1.authenticate(credential).await,
+            listed => listed,
+        }
     }
 }
 
@@ -93,7 +130,7 @@ mod tests {
         for token in ["a", "b", "c"] {
             scopes.push(gate.admit(Credential::bearer(token)).await.unwrap());
         }
-        assert!(!tokens.replace(tokens.entries()));
+        assert!(!tokens.replace_listed(tokens.entries()));
         assert!(tokens.replace([entry("a", "alice"), entry("b", "carol")]));
         assert_eq!(
             Vec::from_iter(scopes.iter().map(|scope| scope.has_lapsed())),

@@ -12,11 +12,13 @@
  * @typedef {{id: string, title: string | null, actor: string | null, personSpoke: boolean,
  *   at: string}} Conversation
  * @typedef {{conversations: Conversation[], next: string | null}} Page
- * @typedef {{key: string, title: string, description: string | null, latest: Page}} Agent
+ * @typedef {{key: string, title: string, description: string | null, usable: boolean,
+ *   latest: Page}} Agent
  * @typedef {{id: string, call: ToolCall, expires: string}} Approval
  * @typedef {{id: string, agent: string, conversation: string, turn: number, actor: string | null,
  *   request: string, stage: Stage, approval: Approval | null, at: string, revision: number}} Task
- * @typedef {{you: {tenant: string, subject: string}, agents: Agent[], tasks: Task[]}} Overview
+ * @typedef {{you: {tenant: string, subject: string}, operator: boolean, agents: Agent[],
+ *   tasks: Task[]}} Overview
  */
 
 /**
@@ -94,13 +96,18 @@ export async function* stream(name, params, signal) {
 }
 
 /** @param {string} name @param {object} params @param {AbortSignal} [signal] */
-async function post(name, params, signal) {
-  const headers = new Headers({ "Content-Type": "application/json" });
+function post(name, params, signal) {
+  return request("POST", `console/calls/${name}`, signal, JSON.stringify(params));
+}
+
+/** @param {string} method @param {string} path @param {AbortSignal} [signal] @param {string} [body] */
+export async function request(method, path, signal, body) {
+  // Her sign-in's cookie counts only beside the second.
+  const headers = new Headers({ "Content-Type": "application/json", "X-Partywall-Console": "1" });
   const token = sessionStorage.getItem(TOKEN_KEY);
   if (token !== null) headers.set("Authorization", `Bearer ${token}`);
-  const body = JSON.stringify(params);
-  const response = await fetch(`console/calls/${name}`, { method: "POST", headers, body, signal });
-  if (response.ok) return response;
+  const response = await fetch(path, { method, headers, body, signal });
+if (response.ok) return response;
   // A proxy's own error page is not JSON.
   const answer = await response.json().catch(() => null);
   const message = answer?.detail ?? `The server answered ${response.status}.`;

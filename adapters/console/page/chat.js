@@ -166,7 +166,7 @@ export class Chat {
     const origin = about?.actor ? [who(about.actor), " began this, and can read what you add"] : [];
     byId("chat-origin").replaceChildren(...origin);
     byId("welcome").hidden = !isNew;
-    byId("delete").hidden = about === null;
+    byId("delete").hidden = byId("export").hidden = about === null;
     const [shown, hidden] = this.#followed ? ["stop", "send"] : ["send", "stop"];
     if (document.activeElement === byId(hidden)) byId("draft").focus();
     byId(shown).hidden = false;

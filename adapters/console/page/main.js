@@ -1,19 +1,22 @@
 // Signs in, keeps the overview coming, and hands it and her actions to the panes.
 
 /** @import { Overview } from "./api.js" */
-import { call, forgetToken, hasToken, keepToken, Refusal, stream } from "./api.js";
+import { call, forgetToken, Refusal, request, stream } from "./api.js";
 import { showApprovals } from "./approvals.js";
 import { Chat } from "./chat.js";
 import { Conversations } from "./conversations.js";
 import { byId, complain, exact, typed } from "./dom.js";
+import { arrive, askToSignIn, mustAskFirst, onSignOut, signIn, signOut } from "./entrance.js";
+import { showOperations } from "./operations.js";
 import { addressOf, here, showPane } from "./place.js";
 import { showTasks } from "./tasks.js";
 import { explain } from "./words.js";
 
 const RETRY_SECONDS = 2;
 
-const tokenUse = document.documentElement.dataset.token;
-const token = typed("token", HTMLInputElement);
+/** A stream that ends after this long has met the end of its token, and not a fault. */
+const SOUND_MS = 5000;
+
 const draft = typed("draft", HTMLTextAreaElement);
 const picker = typed("agent", HTMLSelectElement);
 const confirmation = typed("confirm", HTMLDialogElement);
@@ -33,11 +36,14 @@ async function watch() {
   while (!signal.aborted) {
     let [seconds, why] = [RETRY_SECONDS, ""];
     try {
+      const began = performance.now();
       for await (const latest of stream("overview", {}, signal)) take(latest);
+      if (performance.now() - began > SOUND_MS) continue;
     } catch (error) {
       if (signal.aborted) return;
       const isRefused = error instanceof Refusal && [401, 403].includes(error.status);
       if (isRefused) forgetToken();
+      if (isRefused) confirmation.close();
       if (isRefused || byId("console").hidden) return askToSignIn(explain(error));
       if (error instanceof Refusal) {
         [seconds, why] = [Math.max(seconds, error.waitSeconds), error.message];
@@ -46,16 +52,6 @@ async function watch() {
     byId("link").textContent = `${why} Reconnecting…`;
     await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
   }
-}
-
-/** The rest is only hidden, so that her draft outlasts a token. @param {string} why */
-function askToSignIn(why) {
-  confirmation.close();
-  byId("console").hidden = true;
-  byId("entrance").hidden = false;
-  byId("token-field").hidden = tokenUse === "unused";
-  byId("refusal").textContent = why;
-  token.focus();
 }
 
 /** @param {Overview} latest */
@@ -72,20 +68,33 @@ function take(latest) {
   if (isArriving) {
     const { subject, tenant } = latest.you;
     byId("you").replaceChildren(exact(tenant === "default" ? subject : `${subject} · ${tenant}`));
-    byId("sign-out").hidden = !hasToken();
-    picker.replaceChildren(...latest.agents.map(({ title, key }) => new Option(title, key)));
+        arrive(latest.you);
     draft.focus();
   }
-  showApprovals(latest.tasks);
+  const options = latest.agents.map(({ title, key }) => new Option(title, key));
+  const shown = [...picker.options];
+  if (options.length !== shown.length || options.some((it, n) => !it.isEqualNode(shown[n] ?? null))) {
+    picker.replaceChildren(...options);
+  }
+  byId("views").hidden = !latest.operator;
+showApprovals(latest.tasks);
   showTasks(latest.tasks);
   showPlace();
 }
 
 function showPlace() {
   if (!overview) return;
+  const isOperating = overview.operator && location.hash === "#operations";
+  showOperations(isOperating);
+  if (isOperating) return;
   const place = here();
   const named = overview.agents.find(({ key }) => key === place.agent);
   const [agent, id] = named ? [named, place.conversation] : [overview.agents[0], null];
+  byId("composer").hidden = !agent?.usable;
+  byId("no-access").hidden = agent?.usable ?? false;
+  byId("no-access").textContent = agent
+    ? "You may no longer use this agent. You can still read, export and delete your conversations."
+    : "No agent is open to you. Ask whoever runs this server.";
   if (!agent) return;
   picker.value = agent.key;
   if (conversations?.agent !== agent.key) {
@@ -131,6 +140,16 @@ async function erase() {
   conversations?.remove(id);
 }
 
+async function download() {
+  if (!chat?.id) return;
+  const query = { format: "markdown", agent: chat.agent.key, conversation: chat.id };
+  const file = await (await request("GET", `export?${new URLSearchParams(query)}`)).blob();
+  const link = document.createElement("a");
+  [link.href, link.download] = [URL.createObjectURL(file), "conversation.md"];
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
 /** @param {string} id @param {string} type @param {() => unknown} handle */
 function on(id, type, handle) {
   byId(id).addEventListener(type, async (event) => {
@@ -143,15 +162,10 @@ function on(id, type, handle) {
   });
 }
 
-on("sign-in", "submit", () => {
-  if (token.value) keepToken(token.value);
-  token.value = "";
-  return watch();
-});
-on("sign-out", "click", () => {
-  forgetToken();
-  startOver();
-});
+on("sign-in", "submit", () => signIn(overview?.you) && watch());
+on("sign-out", "click", () => signOut().then(startOver));
+onSignOut(startOver);
+on("export", "click", download);
 on("agent", "change", () => {
   location.hash = addressOf({ agent: picker.value, conversation: null });
 });
@@ -181,5 +195,5 @@ document.addEventListener("visibilitychange", () => {
   else watch();
 });
 
-if (tokenUse === "needed" && !hasToken()) askToSignIn("");
+if (mustAskFirst()) askToSignIn();
 else watch();

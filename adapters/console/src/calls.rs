@@ -46,7 +46,7 @@ struct OnTask {
 /// A task's latest turn so far, and then the rest as it comes.
 async fn follow(request: Admitted) -> Result<Response, Denial> {
     let OnTask { agent, task } = request.params()?;
-    let (caller, id) = (request.caller(&agent)?, task.parse()?);
+    let (caller, id) = (request.caller(&agent).await?, task.parse()?);
     let (view, feed) = match caller.subscribe(id).await {
         Ok(accepted) => (accepted.view, Some(accepted.feed)),
         Err(Error::Ended) => (caller.task(id).await?, None),
@@ -64,7 +64,7 @@ async fn list(request: &Admitted) -> Result<Value, Denial> {
     let Params { agent, after } = request.params()?;
     let mut query = SessionQuery::first(CONVERSATIONS_PER_PAGE);
     query.after = after.map(|cursor| cursor.parse()).transpose()?;
-    Ok(render::conversations(&request.caller(&agent)?.sessions(query).await?))
+    Ok(render::conversations(&request.caller(&agent).await?.sessions(query).await?))
 }
 
 /// The latest page of a conversation's turns between `first` and `last`.
@@ -77,7 +77,7 @@ async fn read(request: &Admitted) -> Result<Value, Denial> {
         last: Option<u64>,
     }
     let Params { agent, conversation, first, last } = request.params()?;
-    let caller = request.caller(&agent)?;
+    let caller = request.caller(&agent).await?;
     let mut session = caller.session(&conversation).await?;
     session.turns = session.turns.min(last.unwrap_or(u64::MAX));
     let (mut transcript, mut turns) = (caller.transcript(&session), Vec::new());
@@ -104,7 +104,7 @@ async fn delete(request: &Admitted) -> Result<Value, Denial> {
         conversation: String,
     }
     let Params { agent, conversation } = request.params()?;
-    let deleted = request.caller(&agent)?.delete_session(&conversation).await?;
+    let deleted = request.caller(&agent).await?.delete_session(&conversation).await?;
     if deleted { Ok(json!({})) } else { Err(Error::SessionNotFound.into()) }
 }
 
@@ -119,7 +119,7 @@ async fn send(request: &Admitted) -> Result<Value, Denial> {
         id: Option<Uuid>,
     }
     let Params { agent, conversation, text, id } = request.params()?;
-    let caller = request.caller(&agent)?;
+    let caller = request.caller(&agent).await?;
     if text.is_empty() {
         return Err(Error::Invalid("The message is empty").into());
     }
@@ -135,7 +135,8 @@ async fn send(request: &Admitted) -> Result<Value, Denial> {
 
 async fn cancel(request: &Admitted) -> Result<Value, Denial> {
     let OnTask { agent, task } = request.params()?;
-    Ok(render::status(request.caller(&agent)?.cancel(task.parse()?).await?.view.state()))
+    let status = request.caller(&agent).await?.cancel(task.parse()?).await?.view.task.status;
+    Ok(render::status(&status.state, status.remark()))
 }
 
 async fn decide(request: &Admitted) -> Result<Value, Denial> {
@@ -148,6 +149,6 @@ async fn decide(request: &Admitted) -> Result<Value, Denial> {
     }
     let Params { agent, task, approval, approved } = request.params()?;
     let decision = Decision::new(approval, approved);
-    request.caller(&agent)?.decide(task.parse()?, decision).await?;
+    request.caller(&agent).await?.decide(task.parse()?, decision).await?;
     Ok(json!({}))
 }

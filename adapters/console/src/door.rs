@@ -10,17 +10,29 @@ pub struct ConsoleDoor {
     pub(crate) entrance: Entrance,
     pub(crate) connections: Quota,
     pub(crate) max_body_bytes: usize,
+    pub(crate) signs_in_at_issuer: bool,
 }
 
 impl ConsoleDoor {
     /// A console for every agent of `sessions`.
     pub fn new(sessions: Sessions, entrance: Entrance) -> Self {
-        Self { sessions, entrance, connections: Quota::connections(256), max_body_bytes: 8 << 20 }
+        Self {
+            sessions,
+            entrance,
+            connections: Quota::connections(256),
+            max_body_bytes: 8 << 20,
+            signs_in_at_issuer: false,
+        }
     }
 
     /// Counts each request and stream against this quota, which other doors may share.
     pub fn connections(self, connections: Quota) -> Self {
         Self { connections, ..self }
+    }
+
+    /// Whether the page sends people to `sign-in`, beside it, in place of asking for a token. Default: no.
+    pub fn signs_in_at_issuer(self, signs_in_at_issuer: bool) -> Self {
+        Self { signs_in_at_issuer, ..self }
     }
 
     /// The largest request. Default: 8 MiB.

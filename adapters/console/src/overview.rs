@@ -23,6 +23,7 @@ const UNFINISHED_TASKS: usize = 200;
 struct Watcher {
     changes: Changes,
     you: Value,
+    is_operator: bool,
     callers: Vec<Caller>,
     /// What each listed task was asked to do, so that its log is read only once.
     requests: HashMap<TaskId, String>,
@@ -30,11 +31,11 @@ struct Watcher {
 
 pub(crate) async fn watch(request: Admitted) -> Result<Response, Denial> {
     let Admitted { sessions, scope, .. } = &request;
-    let callers = sessions.profiles().filter_map(|profile| sessions.caller(scope, &profile.key));
     let mut watcher = Watcher {
         changes: sessions.changes(scope)?,
         you: json!(scope.principal()),
-        callers: callers.collect(),
+        is_operator: sessions.operator(scope).is_some(),
+        callers: sessions.past_callers(scope).await?,
         requests: HashMap::new(),
     };
     let first = watcher.look().await?;
@@ -61,7 +62,7 @@ impl Watcher {
         let (mut agents, mut tasks) = (Vec::new(), Vec::new());
         for caller in &self.callers {
             let page = caller.sessions(SessionQuery::first(CONVERSATIONS_PER_PAGE)).await?;
-            agents.push(render::agent(caller.profile(), &page));
+            agents.push(render::agent(caller.profile(), caller.has_access(), &page));
             for task in tasks_to_show(caller).await? {
                 let request = match known.remove(&task.id) {
                     Some(request) => request,
@@ -78,7 +79,9 @@ impl Watcher {
                 }
             }
         }
-        Ok(json!({ "you": self.you, "agents": agents, "tasks": tasks }))
+        Ok(
+            json!({ "you": self.you, "operator": self.is_operator, "agents": agents, "tasks": tasks }),
+        )
     }
 }
 

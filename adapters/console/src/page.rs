@@ -24,9 +24,8 @@ macro_rules! files {
 
 const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "icon.svg";
-    "text/css; charset=utf-8": "style.css";
-    "text/javascript; charset=utf-8": "api.js", "approvals.js", "chat.js", "conversations.js",
-        "dom.js", "main.js", "place.js", "tasks.js", "turn.js", "words.js";
+    "text/css; charset=utf-8": "operations.css", "style.css";
+    "text/javascript; charset=utf-8": "api.js", "approvals.js", "chart.js", "chat.js", "conversations.js", "dom.js", "entrance.js", "main.js", "operations.js", "place.js", "tasks.js", "turn.js", "words.js";
 };
 
 /// The page is told whether to ask for a token, since trying without one would be audited as a
@@ -38,6 +37,7 @@ pub(crate) async fn index(
     door.entrance.screen(&headers)?;
     let token = match door.entrance.gate().takes_tokens() {
         true if headers.contains_key(AUTHORIZATION) => "from-proxy",
+        true if door.signs_in_at_issuer => "from-issuer",
         true => "needed",
         false => "unused",
     };

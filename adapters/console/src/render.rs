@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 
 const REQUEST_CHARS: usize = 200;
 
-pub(crate) fn agent(profile: &Profile, latest: &SessionPage) -> Value {
+pub(crate) fn agent(profile: &Profile, is_usable: bool, latest: &SessionPage) -> Value {
     json!({
+        "usable": is_usable,
         "key": profile.key,
         "title": profile.title.as_ref().unwrap_or(&profile.name),
         "description": profile.description,
@@ -57,7 +58,12 @@ pub(crate) fn request(view: &TaskView) -> String {
 }
 
 pub(crate) fn turn(exchange: &Exchange) -> Value {
-    told(exchange.turn, exchange.message.as_ref(), exchange.output.iter(), &exchange.state)
+    told(
+        exchange.turn,
+        exchange.message.as_ref(),
+        exchange.output.iter(),
+        status(&exchange.state, exchange.remark),
+    )
 }
 
 /// A task takes a new turn with each answer to a question.
@@ -66,28 +72,33 @@ pub(crate) fn latest_turn(view: &TaskView) -> Value {
     let is_answered = |pair: &[&Event]| matches!(pair, [asked, Event::Message(_)] if matches!(asked.state(), Some(State::Asking(_))));
     let events = &log[log.windows(2).rposition(is_answered).unwrap_or_default()..];
     let output = events.iter().copied().filter_map(Event::output);
-    told(view.task.turn, events.iter().copied().find_map(message), output, view.state())
+    told(
+        view.task.turn,
+        events.iter().copied().find_map(message),
+        output,
+        status(view.state(), view.task.status.remark()),
+    )
 }
 
 fn told<'a>(
     number: u64,
     said: Option<&Message>,
     output: impl Iterator<Item = &'a Output>,
-    state: &State,
+    status: Value,
 ) -> Value {
     json!({
         "number": number,
         "said": said.map(|message| words(&message.parts)).unwrap_or_default(),
         "pieces": Vec::from_iter(output.filter_map(piece)),
-        "status": status(state),
+        "status": status,
     })
 }
 
-pub(crate) fn status(state: &State) -> Value {
+pub(crate) fn status(state: &State, remark: Option<&str>) -> Value {
     let note = match state {
         State::Asking(parts) | State::Rejected(parts) => Some(words(parts)),
         State::Failed(failure) => Some(failure.text.clone()),
-        _ => state.shortfall().map(|(_, line)| line.into()),
+        _ => state.shortfall().map(|(_, line)| line).or(remark).map(Into::into),
     };
     json!({ "stage": state.stage().as_str(), "note": note })
 }

@@ -27,7 +27,8 @@ impl Admitted {
         })
     }
 
-    pub(crate) fn caller(&self, agent: &str) -> Result<Caller, Denial> {
-        self.sessions.caller(&self.scope, agent).ok_or_else(Denial::unknown_agent)
+    /// She can see and delete what she has at an agent even once she may no longer use it.
+    pub(crate) async fn caller(&self, agent: &str) -> Result<Caller, Denial> {
+        self.sessions.past_caller(&self.scope, agent).await?.ok_or_else(Denial::unknown_agent)
     }
 }

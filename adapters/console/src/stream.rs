@@ -43,7 +43,10 @@ async fn next_change(feed: Option<Feed>) -> Result<Option<(Value, Option<Feed>)>
     while let Some(update) = feed.next().await? {
         if let Event::Status(status) = &update.event {
             let rest = (!status.state.is_settled()).then_some(feed);
-            return Ok(Some((json!({ "status": render::status(&status.state) }), rest)));
+            return Ok(Some((
+                json!({ "status": render::status(&status.state, status.remark()) }),
+                rest,
+            )));
         }
         if let Event::Withdrawn(_) = update.event {
             let afresh = render::latest_turn(&feed.task_at(update.position).await?);

@@ -21,8 +21,10 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// These are set here and not at start-up, where a pooler would refuse them. A statement is stopped
 /// before the store would give up on it, and soon after its connection is closed. Postgres has had
 /// that second setting since 14, though not on Windows. Every query has an index, which a table
-/// that has grown since it was last analysed would otherwise be scanned in place of.
-const PREPARE: &str = "SET statement_timeout = '4s'; SET enable_seqscan = off; SET jit = off;
+/// that has grown since it was last analysed would otherwise be scanned in place of. And a bitmap scan would
+/// visit every ended task again each second, until the next vacuum.
+const PREPARE: &str = "SET statement_timeout = '4s';
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
     SELECT set_config(name, '250', false) FROM pg_settings
     WHERE name = 'client_connection_check_interval' AND version() !~ 'Visual C|mingw';
     SELECT pg_is_in_recovery(), current_setting('transaction_read_only') = 'on'";

@@ -10,6 +10,8 @@ use axum::{
 };
 use partywall_a2a_http::{A2aDoor, Pusher};
 use partywall_acp_stdio::AcpDoor;
+use partywall_admin_http::AdminDoor;
+use partywall_auth::sign_in::BrowserSignIn;
 use partywall_console::ConsoleDoor;
 use partywall_core::{hub::Hub, identity::Gate, quota::Quota, sessions::Sessions};
 use partywall_http::{Denial, Entrance};
@@ -18,7 +20,10 @@ use serde_json::{Value, json};
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 use url::Url;
 
-use crate::config::{Config, Policy, TraceScope};
+use crate::{
+    config::{Config, Policy, TraceScope, secret_key::sealer},
+    store::Store,
+};
 
 pub(crate) struct Doors {
     pub(crate) routes: Router,
@@ -30,6 +35,7 @@ pub(crate) struct Doors {
 pub(crate) fn open(
     config: &Config,
     bound: SocketAddr,
+    store: &Store,
     sessions: &Sessions,
     hub: &Hub,
     gate: Gate,
@@ -56,12 +62,27 @@ pub(crate) fn open(
         .merge(a2a.into_router())
         .merge(acp.router(entrance.clone()))
         .merge(hub.into_router());
+    let mut for_people = AdminDoor::new(sessions.clone(), entrance.clone())
+        .connections(connections.clone())
+        .into_router();
     if config.server.console {
-        let mut console = ConsoleDoor::new(sessions.clone(), entrance).connections(connections);
+        let mut console =
+            ConsoleDoor::new(sessions.clone(), entrance.clone()).connections(connections);
         if let Some(bytes) = config.a2a.max_body_bytes {
             console = console.max_body_bytes(bytes.get());
         }
-        routes = routes.merge(console.into_router());
+        for_people = for_people
+            .merge(console.signs_in_at_issuer(config.console_client().is_some()).into_router());
+    }
+    if let Some(client) = config.console_client().cloned() {
+        let sealer = sealer(config.secret_key.as_ref(), &config.store)?;
+        for_people =
+            BrowserSignIn::new(client, sealer, store.secrets.clone(), entrance, &public_url)
+                .around(for_people);
+    }
+    routes = routes.merge(for_people);
+    if let Some(provider) = config.auth.provider() {
+        routes = provider.resource.clone().around(&public_url, routes);
     }
     let routes = routes.fallback(async || Denial::new(StatusCode::NOT_FOUND, "No such route."));
     Ok(Doors { routes: with_cors(routes, &config.server.allowed_origins), public_url, acp })
@@ -69,6 +90,8 @@ pub(crate) fn open(
 
 fn a2a_settings(config: &Config) -> partywall_a2a_http::Settings {
     let mut settings = config.a2a.for_door();
+    settings.issuer =
+        config.auth.provider().and_then(|it| it.resource.authorization_servers.first().cloned());
     settings.default_agent.clone_from(&config.server.default_agent);
     settings.max_delegation_depth = config.auth.max_delegation_depth.into();
     settings.continue_traces = config.server.trace_scope != TraceScope::Off;

@@ -11,6 +11,7 @@ mod files;
 mod first_user;
 mod listener;
 mod logging;
+mod login;
 mod reload;
 mod running;
 mod services;

@@ -1,4 +1,4 @@
-//! Keeps a running server's tokens, allowed actors and agents as its configuration file has them.
+//! Keeps a running server's tokens, allowed actors, agents, operators and budgets as its configuration file has them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,14 +9,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{bail, ensure};
-use partywall_auth::{TokenDigest, Tokens};
+use anyhow::{Context, ensure};
+use partywall_auth::{ListedToken, TokenDigest, Tokens};
 use partywall_child::Host;
-use partywall_core::{
-    hub::Hub,
-    identity::{Gate, Principal},
-    sessions::Sessions,
-};
+use partywall_core::{hub::Hub, identity::Gate, sessions::Sessions};
 use tokio::{signal::unix::Signal, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -33,7 +29,8 @@ use crate::{
 const POLL: Duration = Duration::from_millis(500);
 
 /// The settings that are taken up, each with all below it.
-const RELOADED: [&str; 4] = ["agents", "auth.tokens", "auth.allowed_actors", FOR_EVERY_AGENT];
+const RELOADED: [&str; 6] =
+    ["agents", "auth.tokens", "auth.allowed_actors", "auth.operators", "budgets", FOR_EVERY_AGENT];
 const FOR_EVERY_AGENT: &str = "a2a.forward_origin";
 
 type Written = BTreeMap<String, TokenDigest>;
@@ -55,7 +52,7 @@ pub(crate) struct Reloader {
     tokens: Option<Tokens>,
     /// What serves while the file lists no token: the first user's, if the server began so, until
     /// one is listed. Otherwise removing the last token would bring hers back.
-    fallback: Vec<(TokenDigest, Principal)>,
+    fallback: Vec<ListedToken>,
     trusts_anyones_headers: bool,
     agents: Vec<Configured>,
     host: Host,
@@ -74,11 +71,9 @@ impl Reloader {
         address: SocketAddr,
         hangups: Signal,
     ) -> AbortOnDropHandle<()> {
-        let (tokens, fallback) = match &config.auth.policy {
-            Policy::Tokens { tokens, listed: 0 } => (Some(tokens.clone()), tokens.entries()),
-            Policy::Tokens { tokens, .. } => (Some(tokens.clone()), Vec::new()),
-            _ => (None, Vec::new()),
-        };
+        let tokens = config.auth.tokens().cloned();
+        let is_first_user = matches!(config.auth.policy, Policy::Tokens { listed: 0, .. });
+        let fallback = tokens.iter().filter(|_| is_first_user).flat_map(Tokens::entries).collect();
         let is_awaited = config.file.is_none();
         let file = files::config_path(config.file.as_deref())
             .ok()
@@ -148,7 +143,8 @@ impl Reloader {
             );
             services::try_namespaces(&config).await?;
         }
-        self.replace_tokens(&config.auth.policy)?;
+        self.replace_tokens(config.auth.tokens())?;
+        self.parts.sessions.replace_governance(config.governance.clone());
         self.parts.gate.replace_actors(config.auth.allowed_actors.iter().cloned());
         if agents_changed {
             self.replace_agents(&config, |key| {
@@ -172,15 +168,14 @@ impl Reloader {
         Ok(())
     }
 
-    fn replace_tokens(&mut self, policy: &Policy) -> anyhow::Result<()> {
+    fn replace_tokens(&mut self, tokens: Option<&Tokens>) -> anyhow::Result<()> {
         let Some(serving) = &self.tokens else { return Ok(()) };
-        let Policy::Tokens { tokens, listed } = policy else {
-            bail!("auth.policy has changed, which takes a restart")
-        };
-        if *listed > 0 {
+        let entries = tokens.context("auth.policy has changed, which takes a restart")?.entries();
+        let listed = entries.len();
+        if listed > 0 {
             self.fallback.clear();
         }
-        if serving.replace(if *listed == 0 { self.fallback.clone() } else { tokens.entries() }) {
+        if serving.replace_listed(if listed == 0 { self.fallback.clone() } else { entries }) {
             tracing::info!(listed, "reloaded the tokens");
         }
         Ok(())

@@ -18,7 +18,12 @@ pub(crate) fn sessions(config: &Config, store: &Store) -> Builder {
     let sessions = Sessions::builder(store.sessions.clone()).settings(config.sessions.clone());
     let serve =
         |sessions: Builder, it: &Configured| sessions.agent(it.profile.clone(), it.agent.clone());
-    config.agents.iter().fold(sessions, serve).memory(config.memory.clone())
+    config
+        .agents
+        .iter()
+        .fold(sessions, serve)
+        .memory(config.memory.clone())
+        .governance(config.governance.clone())
 }
 
 pub(crate) fn start_hub(config: &Config, settings: &hub::Settings, store: &Store) -> Hub {
@@ -69,7 +74,7 @@ pub(crate) fn prepare_sign_in(config: &Config) -> anyhow::Result<Option<FirstUse
             tokens.replace([first_user.entry()]);
             return Ok(Some(first_user));
         }
-        Policy::Jwt(jwt) => jwt.prefetch(),
+        Policy::Jwt { provider, .. } => provider.jwt.prefetch(),
         Policy::Header { .. } if !config.server.listen.ip().is_loopback() => tracing::warn!(
             "auth.policy is \"header\": the proxy must strip X-User, X-Actor and X-Tenant from what \
              it receives, and must be the only way in"

@@ -3,7 +3,10 @@
 use std::{fmt, future::pending, num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use partywall_core::{hub::store::HubStore, store::SessionStore};
+use partywall_core::{
+    hub::store::HubStore,
+    store::{Secrets, SessionStore},
+};
 use partywall_store_memory::MemoryStore;
 use partywall_store_postgres::{NewerSchema, SqlStore};
 use serde::Deserialize;
@@ -78,12 +81,13 @@ impl fmt::Display for Location {
 pub(crate) struct Store {
     pub(crate) sessions: Arc<dyn SessionStore>,
     pub(crate) hub: Arc<dyn HubStore>,
+    pub(crate) secrets: Arc<dyn Secrets>,
     sql: Option<Arc<SqlStore>>,
 }
 
 impl Store {
-    fn new(store: Arc<impl SessionStore + HubStore>, sql: Option<Arc<SqlStore>>) -> Self {
-        Self { sessions: store.clone(), hub: store, sql }
+    fn new(store: Arc<impl SessionStore + HubStore + Secrets>, sql: Option<Arc<SqlStore>>) -> Self {
+        Self { sessions: store.clone(), hub: store.clone(), secrets: store, sql }
     }
 
     /// Waits until the store is migrated.

@@ -2,4 +2,5 @@
 
 pub(crate) mod crowd;
 pub(crate) mod length;
+pub(crate) mod report;
 pub(crate) mod streams;

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use super::{
     credential::Credential,
     scope::{Grant, Scope},
+    staff::Staff,
 };
 use crate::{
     Signal, audit,
@@ -23,6 +24,7 @@ pub struct Gate {
     authenticator: Arc<dyn Authenticator>,
     /// Each with the signal that ends what it has let in.
     allowed_actors: Arc<Mutex<BTreeMap<Name, Signal>>>,
+    pub(crate) staff: Arc<Staff>,
     on_admission: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
@@ -32,6 +34,7 @@ impl Gate {
         Self {
             authenticator: Arc::new(authenticator),
             allowed_actors: Arc::default(),
+            staff: Arc::default(),
             on_admission: None,
         }
     }
@@ -61,6 +64,7 @@ impl Gate {
     /// Whether this principal would now be turned away, whatever its credential.
     pub fn bars(&self, principal: &Principal) -> bool {
         principal.actor().is_some_and(|actor| self.listing(actor).is_none())
+            || self.staff.is_suspended(principal)
     }
 
     /// Calls `tell` whenever it has let someone in.
@@ -87,6 +91,9 @@ impl Gate {
                 || refused(Some(&grant.principal), AuthError::ActorNotAllowed(actor.clone()));
             grant.revoked.push(self.listing(actor).ok_or_else(unlisted)?);
         }
+        let presence = self.staff.enter(&grant.principal, &grant.groups).await;
+        grant.presence = presence.map_err(|error| refused(Some(&grant.principal), error))?;
+        grant.revoked.extend(grant.presence.iter().map(|it| Signal::clone(&it.suspension)));
         self.on_admission.iter().for_each(|tell| tell());
         Ok(Scope(Arc::new(grant)))
     }
@@ -136,6 +143,12 @@ pub enum AuthError {
     /// The credential is good, but the operator has not listed its actor.
     #[error("Delegated caller {0} is not allowed here (AUTH_ALLOWED_ACTORS).")]
     ActorNotAllowed(Name),
+    /// The credential is good, but was not given for this server's use.
+    #[error("The token lacks one of auth.jwt.required_scopes.")]
+    InsufficientScope,
+    /// The credential is good, but an operator has suspended its subject.
+    #[error("This account is suspended.")]
+    Suspended,
     /// The credential may be good, but cannot be checked now.
     #[error("The credential cannot be checked now. Try again shortly.")]
     Unavailable,

@@ -6,9 +6,10 @@
 pub(crate) mod credential;
 pub(crate) mod gate;
 pub(crate) mod scope;
+pub(crate) mod staff;
 mod table;
 
-pub use scope::{Denied, Permit};
+pub use scope::{Denied, Mandate, Permit};
 pub(crate) use scope::{Owned, Scope};
 pub use table::Action;
 pub(crate) use table::{Relation, Verdict, decide};

@@ -4,9 +4,13 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep_until};
 
-use super::table::{Action, Relation, Verdict, decide};
+use super::{
+    staff::Presence,
+    table::{Action, Relation, Verdict, decide},
+};
 use crate::{
     Signal,
+    audience::{Audience, Groups},
     principal::{Name, Principal},
     task::Task,
 };
@@ -17,12 +21,26 @@ pub struct Grant {
     pub(super) principal: Principal,
     expires: Option<Instant>,
     pub(super) revoked: Vec<Signal>,
+    pub(super) groups: Groups,
+    pub(super) presence: Option<Presence>,
 }
 
 impl Grant {
     /// A grant that never lapses.
     pub fn new(principal: Principal) -> Self {
-        Self { principal, expires: None, revoked: Vec::new() }
+        Self {
+            principal,
+            expires: None,
+            revoked: Vec::new(),
+            groups: Groups::default(),
+            presence: None,
+        }
+    }
+
+    /// Says which groups the subject is in.
+    #[must_use]
+    pub fn in_groups(self, groups: Groups) -> Self {
+        Self { groups, ..self }
     }
 
     /// Lapses after `lifetime`.
@@ -72,6 +90,33 @@ impl Scope {
         &self.0.principal
     }
 
+    /// The groups that the credential names.
+    pub fn groups(&self) -> &Groups {
+        &self.0.groups
+    }
+
+    /// The groups that her use counts under: for an actor that names none, those last seen for her.
+    pub(crate) fn known_groups(&self) -> &Groups {
+        self.0.presence.as_ref().map_or(self.groups(), |presence| &presence.groups)
+    }
+
+    /// Whether the caller is among these.
+    pub(crate) fn is_in(&self, audience: &Audience) -> bool {
+        audience.includes(self.principal(), self.groups())
+    }
+
+    /// Asks the table about governing the caller's tenant.
+    pub(crate) fn mandate(&self, operators: &Audience) -> Option<Mandate> {
+        let relation = Relation::to_tenant(self.principal(), self.groups(), operators);
+        let is_allowed = decide(relation, Action::Govern) == Verdict::Allow && !self.has_lapsed();
+        is_allowed.then(|| Mandate(self.principal().clone()))
+    }
+
+    /// Waits until the subject is suspended, which also makes the scope lapse.
+    pub async fn suspended(&self) {
+        or_never(self.0.presence.as_ref().map(|presence| presence.suspension.raised())).await;
+    }
+
     /// Whether the credential has expired or been revoked since it was checked.
     pub fn has_lapsed(&self) -> bool {
         self.0.expires.is_some_and(|expires| expires <= Instant::now())
@@ -92,6 +137,22 @@ impl Scope {
 #[derive(Clone, Debug)]
 pub struct Permit(Scope);
 
+/// Proof that the table lets an operator govern her tenant. It opens no task or session.
+#[derive(Clone, Debug)]
+pub struct Mandate(Principal);
+
+impl Mandate {
+    /// Who governs.
+    pub fn operator(&self) -> &Principal {
+        &self.0
+    }
+
+    /// All that she governs is in this.
+    pub fn tenant(&self) -> &Name {
+        self.0.tenant()
+    }
+}
+
 /// A stored record, whose owner passed the gate when it was made.
 pub(crate) trait Owned {
     fn owner(&self) -> &Principal;
@@ -101,7 +162,12 @@ impl Permit {
     /// For work that a record calls for: a task's turn, or the answer to a hub identity. It outlives
     /// the request, its credential and the process. Besides the gate, this is the one way to a scope.
     pub(crate) fn to_run(record: &impl Owned) -> Self {
-        Self(Scope(Arc::new(Grant::new(record.owner().clone()))))
+        Self::to_run_in(record, Groups::default())
+    }
+
+    /// The same, for work that begins a turn and so goes by its owner's groups.
+    pub(crate) fn to_run_in(record: &impl Owned, groups: Groups) -> Self {
+        Self(Scope(Arc::new(Grant::new(record.owner().clone()).in_groups(groups))))
     }
 
     /// Who acts.

@@ -1,6 +1,9 @@
 //! The one table of who may do what. `docs/security.md` shows it, and is checked against it.
 
-use crate::principal::{Name, Principal};
+use crate::{
+    audience::{Audience, Groups},
+    principal::{Name, Principal},
+};
 
 /// How a caller stands to a thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +18,8 @@ pub(crate) enum Relation {
     PersonOfOwner,
     /// Anyone else: another tenant, another subject, or an actor with what is not its own.
     Stranger,
+    /// One of the tenant's operators, at their own routes. At a door she is one of the above.
+    Operator,
 }
 
 /// What a caller asks to do with a thing.
@@ -42,6 +47,21 @@ pub enum Action {
     Attach,
     /// See and manage all of one's own at once, as the console does.
     Oversee,
+    /// See the facts of a tenant's work, stop it, and suspend people.
+    Govern,
+}
+
+impl Action {
+    /// Whether the caller must also be on the agent's access list. Whoever is taken off it can still
+    /// read, stop and delete what is hers.
+    pub(crate) fn needs_access(self) -> bool {
+        use Action::*;
+        match self {
+            Speak | Adjust | GrantAlways => true,
+            Read | Cancel | Continue | Approve | Delete | DeleteHerWords | Attach | Oversee
+            | Govern => false,
+        }
+    }
 }
 
 /// What the table says.
@@ -66,6 +86,15 @@ impl Relation {
             Some(_) => Self::OwningActor,
         }
     }
+
+    /// How `caller` stands to her tenant's work as a whole.
+    pub(crate) fn to_tenant(caller: &Principal, groups: &Groups, operators: &Audience) -> Self {
+        if caller.is_person() && operators.includes(caller, groups) {
+            Self::Operator
+        } else {
+            Self::Stranger
+        }
+    }
 }
 
 /// No arm has a wildcard, so a new relation or action does not compile until each pair is decided.
@@ -80,15 +109,19 @@ pub(crate) fn decide(relation: Relation, action: Action) -> Verdict {
         | (OwningPerson | OwningActor | OwningRelayer, Continue)
         | (OwningPerson | OwningRelayer | PersonOfOwner, Approve)
         | (OwningPerson | PersonOfOwner, Adjust | DeleteHerWords | Oversee)
-        | (OwningPerson, GrantAlways) => Verdict::Allow,
+        | (OwningPerson, GrantAlways)
+        | (Operator, Govern) => Verdict::Allow,
 
         (OwningActor, Approve)
         | (OwningActor | OwningRelayer, Adjust | DeleteHerWords | Oversee)
-        | (OwningActor | OwningRelayer | PersonOfOwner, GrantAlways) => Verdict::Forbid,
+        | (OwningActor | OwningRelayer | PersonOfOwner, GrantAlways)
+        | (OwningPerson | OwningActor | OwningRelayer | PersonOfOwner | Stranger, Govern) => {
+            Verdict::Forbid
+        }
 
         (PersonOfOwner, Continue)
         | (
-            Stranger,
+            Stranger | Operator,
             Read | Cancel | Continue | Approve | GrantAlways | Speak | Adjust | Delete
             | DeleteHerWords | Attach | Oversee,
         ) => Verdict::Absent,
@@ -99,9 +132,9 @@ pub(crate) fn decide(relation: Relation, action: Action) -> Verdict {
 mod tests {
     use super::{Action::*, Relation::*, *};
 
-    const COLUMNS: [Relation; 5] =
-        [OwningPerson, OwningActor, OwningRelayer, PersonOfOwner, Stranger];
-    const ROWS: [Action; 11] = [
+    const COLUMNS: [Relation; 6] =
+        [OwningPerson, OwningActor, OwningRelayer, PersonOfOwner, Stranger, Operator];
+    const ROWS: [Action; 12] = [
         Read,
         Cancel,
         Continue,
@@ -113,6 +146,7 @@ mod tests {
         DeleteHerWords,
         Attach,
         Oversee,
+        Govern,
     ];
 
     fn variants(name: &str) -> usize {

@@ -14,6 +14,7 @@
 //! }
 //! ```
 
+pub(crate) mod charge;
 mod controls;
 mod passing;
 mod profile;
@@ -27,6 +28,7 @@ pub use crate::output::{
     ArtifactChunk, ContextUse, Controls, Cost, Output, PlanStep, Progress, ToolCall, Usage,
 };
 use async_trait::async_trait;
+pub use charge::{Charge, tokens_in};
 pub use controls::{Adjusted, Adjustment, NotAdjusted, SessionContext};
 pub use passing::{Origin, Passing, Workspace};
 pub use profile::{Accepts, Profile, Skill};
@@ -58,6 +60,12 @@ pub trait Agent: Send + Sync + 'static {
     /// Whether a turn that was cut short by a restart or a crash can be run again, from its
     /// [`Turn::resumption`]. By default it fails as interrupted.
     fn resumes(&self) -> bool {
+        false
+    }
+
+    /// Whether it calls [`Turn::reserve`] before each request that it makes to a model. By default a turn
+    /// is charged as one request: for the [`Usage`] that it emits, or else by the length of its text.
+    fn reserves(&self) -> bool {
         false
     }
 

@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::content::{Content, Part};
+use crate::{
+    audience::Audience,
+    content::{Content, Part},
+    usage::Price,
+};
 
 /// How one agent is presented and run.
 #[derive(Clone, Debug)]
@@ -26,6 +30,17 @@ pub struct Profile {
     pub turn_timeout: Duration,
     /// Whether a running turn is taken up after a restart or a crash, if its agent [can](super::Agent::resumes).
     pub resume: bool,
+    /// Who may use it. To anyone else it does not exist.
+    pub access: Audience,
+    /// What its tokens cost.
+    pub price: Price,
+}
+
+impl Profile {
+    /// Whether someone who has not signed in may learn that it exists.
+    pub fn is_for_everyone(&self) -> bool {
+        self.access == Audience::Everyone
+    }
 }
 
 impl From<&str> for Profile {
@@ -39,6 +54,8 @@ impl From<&str> for Profile {
             accepts: Accepts::default(),
             turn_timeout: Duration::from_secs(3600),
             resume: true,
+            access: Audience::Everyone,
+            price: Price::default(),
         }
     }
 }

@@ -8,7 +8,10 @@ use std::sync::{
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Ending, Passing, SessionContext};
+use super::{
+    Ending, Passing, SessionContext,
+    charge::{Charge, Meter, Reading},
+};
 use crate::{
     Signal,
     access::Permit,
@@ -37,6 +40,9 @@ pub struct Turn {
     pub(crate) sink: Arc<dyn Sink>,
     pub(crate) requests: mpsc::Sender<Request>,
     pub(crate) has_produced: AtomicBool,
+    pub(crate) meter: Box<dyn Meter>,
+    /// Set if the turn is charged as a whole.
+    pub(crate) reading: Option<Reading>,
 }
 
 /// What a turn starts from.
@@ -182,6 +188,7 @@ impl Turn {
     pub fn emit(&self, output: impl Into<Output>) -> Result<(), Stopped> {
         let output = output.into().scrubbed();
         self.has_produced.fetch_or(is_work(&output), Relaxed);
+        self.reading.iter().for_each(|reading| reading.add(&output));
         self.sink.emit(output)
     }
 
@@ -196,6 +203,12 @@ impl Turn {
     /// never be done twice.
     pub async fn flush(&self) -> Result<(), Stopped> {
         self.request(Request::Flush).await
+    }
+
+    /// Waits for room in the subject's budget for a request of about this many tokens. If the budget is
+    /// spent, the turn fails and is stopped. It is for an agent that [reserves](super::Agent::reserves).
+    pub async fn reserve(&self, input_tokens: usize) -> Result<Charge, Stopped> {
+        self.meter.reserve(input_tokens as u64).await
     }
 
     /// Stores a call as running. Make it only once this has returned: it is then never made again,

@@ -21,6 +21,8 @@ pub struct Exchange {
     pub output: Vec<Output>,
     /// How the turn ended, or where it stands.
     pub state: State,
+    /// The [remark](crate::task::Status::remark) on that.
+    pub remark: Option<&'static str>,
 }
 
 impl Exchange {
@@ -28,7 +30,7 @@ impl Exchange {
     /// opens with a decision, since that only mirrors the turn which it answers.
     pub(crate) fn read(turn: u64, events: Vec<Event>) -> Option<Self> {
         let mut exchange =
-            Self { turn, message: None, output: Vec::new(), state: State::Submitted };
+            Self { turn, message: None, output: Vec::new(), state: State::Submitted, remark: None };
         let mut ran = false;
         let standing = log::standing(&events, 0..events.len());
         let mut events = events.into_iter().enumerate();
@@ -42,7 +44,7 @@ impl Exchange {
                 Event::Decision(_) | Event::Withdrawn(_) => {}
                 Event::Status(status) => {
                     ran |= status.state == State::Working;
-                    exchange.state = status.state;
+                    (exchange.remark, exchange.state) = (status.remark(), status.state);
                 }
             }
         }

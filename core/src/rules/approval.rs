@@ -1,10 +1,12 @@
 //! Asking for an approval, and answering one.
 
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{
     access::{Action, Relation, Verdict, decide},
     ambient::Timestamp,
+    audit::Deed,
     principal::Principal,
     task::{Approval, ApprovalRequest, Decision, Failure, FailureCode, Task},
 };
@@ -26,7 +28,7 @@ pub(crate) fn ask(
     parked: bool,
     now: Timestamp,
 ) -> Approval {
-    let ApprovalRequest { call, mut choices, timeout } = request;
+    let ApprovalRequest { call, mut choices, timeout, tool } = request;
     let always = decide(Relation::between(&owner.person(), owner, &[]), Action::GrantAlways);
     choices.retain(|choice| always == Verdict::Allow || !(choice.approves && choice.always));
     Approval {
@@ -35,6 +37,7 @@ pub(crate) fn ask(
         choices,
         expires_at: now.plus(timeout),
         parked,
+        tool,
         unknown: Default::default(),
     }
 }
@@ -61,6 +64,17 @@ pub(crate) fn answer(
         return Err(not_pending());
     }
     Ok(if waiting.parked { Answered::Resume } else { Answered::Wake })
+}
+
+/// What the audit trail keeps of an answer to the approval that the task waits for.
+pub(crate) fn deed(task: &Task, approved: bool) -> Option<Deed> {
+    let Approval { call, tool, .. } = task.approval()?;
+    let mut arguments = call.arguments.clone().unwrap_or_default();
+    arguments.sort_all_objects();
+    let digest = Sha256::digest(arguments.to_string());
+    let arguments_sha256 = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let (agent, tool) = (task.agent.clone(), tool.clone());
+    Some(Deed::Approval { agent, task: task.id.0, approved, tool, arguments_sha256 })
 }
 
 pub(super) fn direct_only() -> Failure {

@@ -10,9 +10,11 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::Sessions;
 use crate::{
-    Signal,
-    agent::{Agent, Profile},
+    BoxError, Signal,
+    access::Scope,
+    agent::{Agent, Ending, Profile, Turn},
     lock::lock,
+    task::Failure,
 };
 
 #[derive(Default)]
@@ -31,8 +33,27 @@ pub(super) struct Served {
 }
 
 impl Served {
+    /// Stands in for an agent that is served no longer, so that its tasks can still be ended.
+    pub(super) fn gone(key: &str) -> Self {
+        Self { profile: Arc::new(key.into()), agent: Arc::new(Gone), turns: TaskTracker::new() }
+    }
+
+    /// Whether it exists for this caller.
+    pub(super) fn is_for(&self, scope: &Scope) -> bool {
+        scope.is_in(&self.profile.access) && self.agent.serves(scope.principal())
+    }
+
     pub(super) fn resumes(&self) -> bool {
         self.profile.resume && self.agent.resumes()
+    }
+}
+
+struct Gone;
+
+#[async_trait::async_trait]
+impl Agent for Gone {
+    async fn run(&self, _: Turn) -> Result<Ending, BoxError> {
+        Ok(Ending::Failed(Failure::barred()))
     }
 }
 

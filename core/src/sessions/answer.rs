@@ -56,9 +56,12 @@ impl Caller {
         let permit =
             self.permit(needed(&decision, Action::Approve), &task.owner, Error::TaskNotFound)?;
         let (id, outcome) = (task.id, if decision.approved { "approved" } else { "rejected" });
+        let deed = approval::deed(&task, decision.approved);
+        let entry = deed.map(|deed| self.shared.entry(&task.owner, self.principal(), deed));
         let events = said.into_iter().chain([Event::Decision(decision)]).collect();
         let mut write =
             self.shared.entering(&permit, task, events, State::Working).guarded(Guard::Leased);
+        write.audit = entry;
         let accepted = if answered == Answered::Resume {
             let runner = self.under(&Permit::to_run(&write.task));
             let mut events = runner.events_of_turn(&write.task).await?;

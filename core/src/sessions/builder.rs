@@ -6,7 +6,8 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::{
-    Notifier, Sessions, Shared, agents::Agents, delivery, polling::Polled, runs::Runs, upkeep,
+    Governance, Notifier, Sessions, Shared, agents::Agents, delivery,
+    governance::DEFAULT_RETENTION, polling::Polled, runs::Runs, upkeep,
 };
 use crate::{
     Signal,
@@ -38,6 +39,8 @@ pub struct Settings {
     pub shares_turns: bool,
     /// How long an idle session is kept. Default: `None`, for ever.
     pub retain_sessions: Option<Duration>,
+    /// How long usage and audit records are kept, or `None` to keep them. Default: 400 days.
+    pub retain_records: Option<Duration>,
     /// The actors that are trusted to relay the person's answer to an approval. Default: none.
     pub approval_relayers: Vec<Name>,
 }
@@ -52,6 +55,7 @@ impl Default for Settings {
             lease_ttl: Duration::from_secs(30),
             shares_turns: true,
             retain_sessions: None,
+            retain_records: Some(DEFAULT_RETENTION),
             approval_relayers: Vec::new(),
         }
     }
@@ -82,6 +86,7 @@ pub struct Builder {
     settings: Settings,
     agents: Vec<(Profile, Arc<dyn Agent>)>,
     gate: Option<Gate>,
+    governance: Governance,
     notifier: Option<Arc<dyn Notifier>>,
     memory: Memory,
     clock: Arc<dyn Clock>,
@@ -95,6 +100,7 @@ impl Builder {
             settings: Settings::default(),
             agents: Vec::new(),
             gate: None,
+            governance: Governance::default(),
             notifier: None,
             memory: Memory::default(),
             clock: Arc::new(SystemClock::default()),
@@ -114,9 +120,14 @@ impl Builder {
     }
 
     /// Runs no turn for anyone whom this gate [bars](Gate::bars) by the time that the turn begins or is
-    /// taken up.
+    /// taken up. The gate then also keeps people's groups in the store, and turns the suspended away.
     pub fn gate(self, gate: Gate) -> Self {
         Self { gate: Some(gate), ..self }
+    }
+
+    /// Names the operators and the budgets.
+    pub fn governance(self, governance: Governance) -> Self {
+        Self { governance, ..self }
     }
 
     /// Counts what subjects hold against this cap, which a hub may share.
@@ -141,7 +152,7 @@ impl Builder {
 
     /// Starts the service, with its renewals, recovery and sweeps. Call it inside a Tokio runtime.
     pub fn start(self) -> Sessions {
-        let Self { store, settings, agents, gate, notifier, memory, clock, ids } = self;
+        let Self { store, settings, agents, gate, governance, notifier, memory, clock, ids } = self;
         let shared = Arc::new(Shared {
             quota: Quota::new("limits.tasks_per_subject", settings.max_tasks_per_subject),
             runs: Runs::default(),
@@ -157,11 +168,13 @@ impl Builder {
             settings,
             agents: Agents::default(),
             gate,
+            governance: Arc::new(governance).into(),
             notifier,
             clock,
             ids,
         });
         shared.agents.replace(agents);
+        shared.gate.iter().for_each(|gate| gate.staff.consult(Arc::new(Arc::downgrade(&shared))));
         upkeep::start(&shared);
         delivery::start(&shared);
         Sessions(shared)

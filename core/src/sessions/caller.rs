@@ -1,32 +1,23 @@
 //! What one scope does with tasks at one agent.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use tokio::time::timeout;
 use tracing::Instrument;
 
-use super::{
-    Accepted, Error, Feed, Shared, Submission, admission::Admission, agents::Served,
-    management::context, runs::Halt,
-};
+use super::{Accepted, Error, Feed, Shared, Submission, admission::Admission, agents::Served};
 use crate::{
     Weigh,
-    access::Scope,
-    access::{Action, Denied, Permit, Relation, Verdict, decide},
+    access::{Action, Denied, Permit, Relation, Scope, Verdict, decide},
     agent::{Agent, Profile},
-    audit, offload,
+    offload, offload_each_step,
     principal::Principal,
     quota::{Held, Purpose},
-    rules::ending::{self, Cancel},
     scrub::Scrub,
     store::{StoreError, TaskPage, TaskQuery, Timer, Write},
-    task::{Hook, Position, State, Task, TaskId, TaskView},
+    task::{Hook, Position, Task, TaskId, TaskView},
 };
 
 const MAX_HOOKS: usize = 10;
-
-/// Long enough for a run that hears of a cancel only by its slow poll.
-const RUN_ANSWERS: Duration = Duration::from_millis(1500);
 
 /// One scope at one agent. Each call asks the [access](crate::access) table.
 #[derive(Clone)]
@@ -34,16 +25,6 @@ pub struct Caller {
     pub(super) shared: Arc<Shared>,
     pub(super) served: Arc<Served>,
     pub(super) scope: Scope,
-}
-
-/// A task after a cancel.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Cancellation {
-    /// The task, which has now ended. It has no log if the caller has no room for that.
-    pub view: TaskView,
-    /// Whether it had ended already, or ended by itself first.
-    pub too_late: bool,
 }
 
 impl Caller {
@@ -55,6 +36,11 @@ impl Caller {
     /// The agent being called.
     pub fn profile(&self) -> &Profile {
         &self.served.profile
+    }
+
+    /// Whether she may use the agent now. If not, she can still read, stop and delete what is hers.
+    pub fn has_access(&self) -> bool {
+        self.current().is_ok()
     }
 
     /// See [`Sessions::memory`](super::Sessions::memory).
@@ -69,7 +55,7 @@ impl Caller {
         let (mut held, weight) = (self.memory(), submission.message.weight());
         held.resize(weight, Purpose::Request)?;
         let admission = offload(weight, || Admission::new(self.current()?, submission, held))?;
-        self.detached(admission.run()).await
+        self.detached(offload_each_step(weight, Box::pin(admission.run()))).await
     }
 
     /// A task with its whole log.
@@ -97,32 +83,6 @@ impl Caller {
         let task = self.fetch(Action::Continue, id, Position::END).await?.1.task;
         let feed = Feed::new(self.clone(), &task, seen);
         Ok((task, feed))
-    }
-
-    /// Cancels a task, wherever it runs.
-    pub async fn cancel(&self, id: TaskId) -> Result<Cancellation, Error> {
-        let too_late = self.end_by_cancel(id).await?;
-        let view = match self.whole(Action::Cancel, id).await {
-            // It has been done, so it must not look refused.
-            Err(Error::OverQuota(_)) => self.fetch(Action::Cancel, id, Position::END).await?.1,
-            view => view?,
-        };
-        Ok(Cancellation { view, too_late })
-    }
-
-    /// Cancels the tasks of one queue, given in the order they were submitted, so that none
-    /// starts because the one ahead of it was cancelled. A task that is gone is passed over.
-    pub async fn cancel_all(&self, ids: &[TaskId]) -> Result<(), Error> {
-        for id in ids.iter().rev() {
-            self.shared.runs.find(self, *id).inspect(|run| run.stop(Halt::Settle(State::Canceled)));
-        }
-        for id in ids.iter().rev() {
-            match self.end_by_cancel(*id).await {
-                Ok(_) | Err(Error::TaskNotFound) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
     }
 
     /// The hooks on a task of the caller's own.
@@ -168,78 +128,6 @@ impl Caller {
         Err(Error::contended())
     }
 
-    /// Returns whether it came too late.
-    async fn end_by_cancel(&self, id: TaskId) -> Result<bool, Error> {
-        let caller = self.clone();
-        self.detached(async move { caller.cancel_now(id).await }).await
-    }
-
-    async fn cancel_now(&self, id: TaskId) -> Result<bool, Error> {
-        let (mut had_ended, mut asked) = (None, false);
-        for _ in 0..Error::ATTEMPTS {
-            let (permit, view) = self.fetch(Action::Cancel, id, Position::END).await?;
-            // The work of a task that answered an approval is done by the task that asked.
-            if let Some(original) =
-                view.task.mirrors.filter(|_| had_ended.is_none() && !view.state().has_ended())
-            {
-                match Box::pin(self.cancel_now(original)).await {
-                    Ok(_) | Err(Error::TaskNotFound) => had_ended = Some(false),
-                    Err(error) => return Err(error),
-                }
-                continue;
-            }
-            let had_ended = *had_ended.get_or_insert(view.state().has_ended());
-            let run = self.shared.runs.find(self, id);
-            match (ending::cancel(&view.task, run.is_some(), asked), run) {
-                (Cancel::Done, _) => {
-                    let too_late = had_ended || *view.state() != State::Canceled;
-                    if view.task.owner != *self.principal() {
-                        let outcome = if too_late { "too_late" } else { "canceled" };
-                        audit::record(Some(self.principal()), "cancel_for_actor", id, outcome);
-                    }
-                    return Ok(too_late);
-                }
-                (Cancel::StopRun, Some(run)) => {
-                    asked = true;
-                    run.stop(Halt::Settle(State::Canceled));
-                    let _ = timeout(RUN_ANSWERS, run.ended()).await;
-                }
-                (Cancel::AskRun, _) => asked = self.ask_to_cancel(&permit, view.task).await?,
-                _ => self.write_cancel(&permit, view.task).await?,
-            }
-        }
-        Err(Error::contended())
-    }
-
-    async fn write_cancel(&self, permit: &Permit, task: Task) -> Result<(), Error> {
-        let has_begun = matches!(task.status.state, State::Asking(_) | State::Working);
-        let write = self.shared.entering(permit, task, Vec::new(), State::Canceled);
-        if self.shared.commit(&write, None).await? && has_begun {
-            self.under(&Permit::to_run(&write.task)).withdraw(&write.task).await;
-        }
-        Ok(())
-    }
-
-    /// Tells the agent that a task has been ended from outside its turn.
-    pub(super) async fn withdraw(&self, task: &Task) {
-        if let Ok(standing) = self.standing_of(&task.context_id, task.key.session).await {
-            self.back_end().withdraw(context(&standing, None), task.id).await;
-        }
-    }
-
-    /// Asks a run in another process, and gives it a moment. Returns `false` if the task changed.
-    async fn ask_to_cancel(&self, permit: &Permit, mut task: Task) -> Result<bool, Error> {
-        let mut feed = Feed::new(self.under(&Permit::to_run(&task)), &task, task.log_end);
-        task.cancel_wanted = true;
-        let asked =
-            self.shared.commit(&Write::new(permit, task, Vec::new(), Timer::Keep), None).await?;
-        let ended = async { while let Ok(Some(_)) = feed.next().await {} };
-        if asked {
-            let _ = timeout(RUN_ANSWERS, ended).await;
-        }
-        Ok(asked)
-    }
-
     pub(super) fn principal(&self) -> &Principal {
         self.scope.principal()
     }
@@ -250,8 +138,7 @@ impl Caller {
 
     /// The same scope at the agent as it now is, since a caller may outlive the one that it was made at.
     fn current(&self) -> Result<Self, Error> {
-        let served =
-            self.shared.agents.get(self.agent()).filter(|it| it.agent.serves(self.principal()));
+        let served = self.shared.agents.get(self.agent()).filter(|it| it.is_for(&self.scope));
         Ok(Self {
             served: served.ok_or(Error::Invalid("The agent is no longer served"))?,
             ..self.clone()
@@ -284,6 +171,9 @@ impl Caller {
         owner: &Principal,
         refusal: Error,
     ) -> Result<Permit, Error> {
+        if action.needs_access() {
+            self.current()?;
+        }
         let permit = self.scope.permit(action, owner, &self.shared.settings.approval_relayers);
         permit.map_err(|denied| if denied == Denied::Lapsed { Error::Lapsed } else { refusal })
     }

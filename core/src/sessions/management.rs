@@ -5,7 +5,7 @@ use crate::{
     Incident,
     access::Action,
     agent::{Adjustment, Controls, NotAdjusted, SessionContext, Workspace},
-    audit,
+    audit::{self, Deed},
     conversation::{Session, SessionKey, Standing, is_context_id},
     rules::admission::open_to,
     scrub::Scrub,
@@ -113,7 +113,12 @@ impl Caller {
             (waiting.context_id, waiting.stage) =
                 (Some(context_id.into()), Some(Stage::InputRequired));
             let waiting = self.tasks(waiting).await?.tasks;
-            if self.shared.store.delete_session(&permit, session).await? {
+            let entry = self.shared.entry(
+                &session.owner,
+                self.principal(),
+                Deed::Delete { agent: session.agent.clone() },
+            );
+            if self.shared.store.delete_session(&permit, session, &entry).await? {
                 let topics = [session.key.0, changes::topic_of(&session.owner)];
                 topics.into_iter().for_each(|topic| self.shared.store.wakeups().announce(topic));
                 audit::record(Some(self.principal()), "delete_session", context_id, "deleted");

@@ -8,14 +8,17 @@ mod agents;
 mod answer;
 mod builder;
 mod caller;
+mod cancel;
 mod changes;
 mod delivery;
 mod error;
 mod feed;
+mod governance;
 mod journal;
 mod management;
 mod metrics;
 mod mirror;
+mod operator;
 mod polling;
 mod recovery;
 mod run;
@@ -23,26 +26,33 @@ mod runs;
 mod submission;
 mod upkeep;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 pub use builder::{Builder, Settings};
-pub use caller::{Caller, Cancellation};
+pub use caller::Caller;
+pub use cancel::Cancellation;
 pub use changes::Changes;
 pub use delivery::{Notified, Notifier};
 pub use error::Error;
 pub use feed::{Feed, Update};
+pub use governance::Governance;
+pub use operator::{Listed, Operator};
 pub use submission::{Accepted, Submission};
 use tokio::time::timeout;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use crate::{
     Signal,
-    access::{Permit, Scope, gate::Gate},
+    access::{Owned, Permit, Scope, gate::Gate},
     agent::{Profile, Skill},
     ambient::{Clock, IdSource},
+    audit::{Deed, Entry},
     principal::Principal,
     quota::{Memory, Quota},
-    store::{Erased, Guard, SessionStore, StoreError, Watch, Write},
+    store::{Erased, Guard, SessionQuery, SessionStore, StoreError, Watch, Write},
     task::{Event, State, Status, Task, TaskKey},
 };
 pub use crate::{rules::admission::MessageLimits, store::Transcript};
@@ -62,6 +72,7 @@ struct Shared {
     settings: Settings,
     agents: agents::Agents,
     gate: Option<Gate>,
+    governance: Mutex<Arc<Governance>>,
     notifier: Option<Arc<dyn Notifier>>,
     clock: Arc<dyn Clock>,
     ids: Arc<dyn IdSource>,
@@ -89,8 +100,41 @@ impl Sessions {
 
     /// What this scope can do at the agent with this key, if there is one for it.
     pub fn caller(&self, scope: &Scope, agent: &str) -> Option<Caller> {
-        let served = self.0.agents.get(agent).filter(|s| s.agent.serves(scope.principal()))?;
+        let served = self.0.agents.get(agent).filter(|served| served.is_for(scope))?;
         Some(Caller { shared: self.0.clone(), served, scope: scope.clone() })
+    }
+
+    /// A caller at each agent that this scope may use, in key order.
+    pub fn callers(&self, scope: &Scope) -> Vec<Caller> {
+        self.profiles().filter_map(|profile| self.caller(scope, &profile.key)).collect()
+    }
+
+    /// Like [`caller`](Self::caller), but also at an agent that she [may use](Caller::has_access) no
+    /// longer, if she has a conversation there.
+    pub async fn past_caller(&self, scope: &Scope, agent: &str) -> Result<Option<Caller>, Error> {
+        let Some(served) = self.0.agents.get(agent) else { return Ok(None) };
+        let caller = Caller { shared: self.0.clone(), served, scope: scope.clone() };
+        let is_known = caller.has_access()
+            || !caller.sessions(SessionQuery::first(1)).await?.sessions.is_empty();
+        Ok(is_known.then_some(caller))
+    }
+
+    /// A [`past_caller`](Self::past_caller) at each agent that has one, in key order.
+    pub async fn past_callers(&self, scope: &Scope) -> Result<Vec<Caller>, Error> {
+        let mut callers = Vec::new();
+        for profile in self.profiles() {
+            callers.extend(self.past_caller(scope, &profile.key).await?);
+        }
+        Ok(callers)
+    }
+
+    /// A caller for work that a stored record calls for, with its owner's rights as they are now.
+    pub(crate) async fn caller_for(
+        &self,
+        record: &impl Owned,
+        agent: &str,
+    ) -> Result<Option<Caller>, StoreError> {
+        Ok(self.caller(self.0.permit_as_last_seen(record).await?.scope(), agent))
     }
 
     /// Nothing yet of the [memory](crate::quota::Memory) of a scope's subject. A door counts with it
@@ -131,7 +175,8 @@ impl Sessions {
     /// For the operator: erases a person's and her actors' sessions and tasks. Their turns stop
     /// within a second or so, on every replica.
     pub async fn erase(&self, person: &Principal) -> Result<Erased, StoreError> {
-        self.0.store.erase(&person.person()).await
+        let entry = Entry::erasure(person, self.0.ids.next(), self.0.clock.now());
+        self.0.store.erase(&person.person(), &entry).await
     }
 
     /// Takes no more work, and gives turns `grace` to end or to reach a step at which they can be handed
@@ -182,10 +227,26 @@ impl Shared {
         state: State,
     ) -> Write {
         task.hold.take_if(|_| !state.needs_process());
-        let status = self.status(state);
+        let canceler = task.canceled_by.as_ref().filter(|_| state == State::Canceled);
+        let deed = || Deed::Cancel { agent: task.agent.clone(), task: task.id.0 };
+        let audit = canceler.map(|by| self.entry(&task.owner, by, deed()));
+        let mut status = self.status(state);
+        status.by_operator = canceler.is_some_and(|by| by.subject() != task.owner.subject());
         let timer = self.settings.timer(&status);
         events.push(Event::Status(status));
-        Write::new(permit, task, events, timer)
+        let mut write = Write::new(permit, task, events, timer);
+        write.audit = audit;
+        write
+    }
+
+    fn entry(&self, owner: &Principal, by: &Principal, deed: Deed) -> Entry {
+        let (id, at) = (self.ids.next(), self.clock.now());
+        Entry { id, at, owner: owner.clone(), by: Some(by.clone()), deed }
+    }
+
+    async fn permit_as_last_seen(&self, record: &impl Owned) -> Result<Permit, StoreError> {
+        let sighting = self.store.sight(&record.owner().person(), None).await?;
+        Ok(Permit::to_run_in(record, sighting.groups))
     }
 
     /// Commits, then tells. A run passes its watch, so as not to wake itself.

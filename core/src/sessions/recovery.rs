@@ -42,7 +42,8 @@ pub(super) async fn recover(shared: Arc<Shared>) -> Result<(), StoreError> {
 }
 
 async fn recover_one(shared: Arc<Shared>, task: Task, unheld_for: Duration) -> Result<bool, Error> {
-    let (permit, served) = (Permit::to_run(&task), shared.agents.get(&task.agent));
+    let (permit, served) =
+        (shared.permit_as_last_seen(&task).await?, shared.agents.get(&task.agent));
     let ability = served.as_ref().filter(|_| shared.settings.shares_turns);
     let ability =
         ability.map(|it| Ability { resumes: it.resumes(), turn_timeout: it.profile.turn_timeout });

@@ -33,6 +33,8 @@ pub(super) struct Runs {
 pub(super) enum Halt {
     /// It is to leave its task in this state.
     Settle(State),
+    /// This principal cancels it.
+    Cancel(Principal),
     /// It is to hand its turn over, or fail it if it cannot move.
     LetGo,
     /// Someone else has ended or deleted the task.
@@ -45,7 +47,7 @@ pub(super) enum Halt {
 pub(super) struct RunHandle {
     pub(super) id: TaskId,
     pub(super) holding: Holding,
-    owner: Principal,
+    pub(super) owner: Principal,
     agent: String,
     pub(super) journal: Arc<SharedJournal>,
     pub(super) stopped: Signal,
@@ -108,10 +110,14 @@ impl Runs {
 
     pub(super) fn let_all_go(&self) {
         self.all_let_go.raise();
+        self.back_to_front().iter().for_each(|run| run.stop(Halt::LetGo));
+    }
+
+    /// The order in which to stop them, so that none starts because the turn ahead of it was stopped.
+    pub(super) fn back_to_front(&self) -> Vec<Arc<RunHandle>> {
         let mut runs = self.all();
-        // Back to front, so that nothing starts because the turn ahead of it was stopped.
         runs.sort_unstable_by_key(|run| Reverse(run.holding));
-        runs.iter().for_each(|run| run.stop(Halt::LetGo));
+        runs
     }
 }
 

@@ -5,7 +5,12 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use super::{Shared, TICK, recovery::recover, runs::Halt};
+use super::{
+    Shared, TICK,
+    governance::{enforce_suspensions, sweep_records},
+    recovery::recover,
+    runs::Halt,
+};
 use crate::{Incident, store::StoreError};
 
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -20,6 +25,15 @@ pub(super) fn start(shared: &Arc<Shared>) {
     every(shared, TICK, "lost tasks cannot be recovered", recover);
     every(shared, TICK, "followed tasks cannot be read", poll_followed);
     every(shared, TICK, "consoles cannot be kept current", poll_overseen);
+    every(shared, TICK, "suspensions cannot be read", enforce_suspensions);
+    every(shared, beats * 4, "lost requests cannot be counted", settle_lapsed);
+    let old_records = settings.retain_records.map_or(Duration::MAX, |life| life / 2);
+    every(
+        shared,
+        old_records.clamp(TICK, LONGEST_SWEEP_INTERVAL),
+        "old records cannot be swept",
+        sweep_records,
+    );
     every(shared, sweeps.clamp(TICK, LONGEST_SWEEP_INTERVAL), "the store cannot be swept", sweep);
 }
 
@@ -91,6 +105,10 @@ async fn poll_overseen(shared: Arc<Shared>) -> Result<(), StoreError> {
     let marks =
         shared.store.activity(&keys).await.map(|marks| marks.into_iter().map(Some).collect());
     shared.overseen.compare(&keys, marks, shared.store.wakeups())
+}
+
+async fn settle_lapsed(shared: Arc<Shared>) -> Result<(), StoreError> {
+    shared.store.settle_lapsed_reservations().await
 }
 
 async fn sweep(shared: Arc<Shared>) -> Result<(), StoreError> {

@@ -5,27 +5,33 @@
 //!
 //! [`Guard`], [`Timer`] and [`Claim`] are exhaustive on purpose: a store must obey every variant.
 
+mod accounts;
 mod deliveries;
+mod oversight;
 mod page;
+mod secrets;
 mod sessions;
 mod transcript;
 mod wakeups;
 mod write;
 
+pub use accounts::{Accounts, Days};
 use async_trait::async_trait;
 pub use deliveries::{Deliveries, Delivery};
+pub use oversight::{Grouping, Oversight, Selection, Suspension, UsageKey, Work};
 pub use page::{
     Cursor, HISTORY_PAGE_BYTES, Order, SessionPage, SessionQuery, TASK_PAGE_BYTES, TaskPage,
     TaskQuery,
 };
+pub use secrets::{Secret, Secrets};
 pub use sessions::{Erased, SessionStore, Upkeep};
 pub use transcript::Transcript;
 pub(crate) use wakeups::Watch;
 pub use wakeups::{Topic, Wakeups};
 pub use write::{Claim, Guard, Timer, Write};
 
-pub use crate::content::Fingerprint;
 use crate::{BoxError, quota::OverQuota};
+pub use crate::{access::staff::Sighting, content::Fingerprint};
 
 /// The base of every store port.
 #[async_trait]

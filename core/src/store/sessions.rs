@@ -6,11 +6,12 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    Deliveries, Fingerprint, Order, SessionPage, SessionQuery, Store, StoreError, TaskPage,
-    TaskQuery, Write,
+    Accounts, Deliveries, Fingerprint, Order, Oversight, SessionPage, SessionQuery, Store,
+    StoreError, Suspension, TaskPage, TaskQuery, Write,
 };
 use crate::{
     access::{Permit, Scope},
+    audit::Entry,
     conversation::{Lookup, Session, SessionKey},
     principal::Principal,
     task::{Event, Holding, Position, Task, TaskId, TaskKey, TaskView},
@@ -22,8 +23,8 @@ use crate::{
 /// existed, and so is an expired task, swept or not. A change is durable before its method
 /// returns, and is never left half made because its future was dropped.
 #[async_trait]
-pub trait SessionStore: Store + Upkeep + Deliveries {
-    /// Applies a write, with its [deliveries](Write::deliveries), or returns `false` if one of its
+pub trait SessionStore: Store + Upkeep + Deliveries + Accounts + Oversight {
+    /// Applies a write, with its [deliveries](Write::deliveries) and records, or returns `false` if one of its
     /// conditions does not hold. A write that is not applied may still use up the turn that it
     /// claimed in a stored session.
     async fn commit(&self, write: &Write) -> Result<bool, StoreError>;
@@ -87,8 +88,13 @@ pub trait SessionStore: Store + Upkeep + Deliveries {
     ) -> Result<bool, StoreError>;
 
     /// Erases a session with its tasks and history, or returns `false` if it is gone or has given
-    /// out a turn since it was read.
-    async fn delete_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError>;
+    /// out a turn since it was read. The entry is stored with the deletion.
+    async fn delete_session(
+        &self,
+        permit: &Permit,
+        session: &Session,
+        entry: &Entry,
+    ) -> Result<bool, StoreError>;
 }
 
 /// What is done for no caller, across owners. Nothing that it returns reaches a door.
@@ -118,8 +124,13 @@ pub trait Upkeep: Send + Sync {
     /// Erases every session in which no task holds a lease and nothing has happened for `idle`.
     async fn sweep_sessions(&self, idle: Duration) -> Result<(), StoreError>;
 
-    /// Erases every session and task that `person` reaches. Their runs stop when they notice.
-    async fn erase(&self, person: &Principal) -> Result<Erased, StoreError>;
+    /// Who is suspended, in every tenant.
+    async fn suspensions(&self) -> Result<Vec<Suspension>, StoreError>;
+
+    /// Erases every session, task and secret that `person` reaches, and her groups. Their runs stop when
+    /// they notice. Her usage and audit records take the name of the [entry's](Entry::erasure) owner, and
+    /// the entry is stored if there were any. A suspension stays.
+    async fn erase(&self, person: &Principal, entry: &Entry) -> Result<Erased, StoreError>;
 }
 
 /// How much an erasure removed.

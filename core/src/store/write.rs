@@ -5,10 +5,12 @@ use std::time::Duration;
 use super::Delivery;
 use crate::{
     access::Permit,
+    audit::Entry,
     content::Fingerprint,
     conversation::Session,
     principal::Principal,
     task::{Event, Position, State, Task},
+    usage::{Account, Day},
 };
 
 /// A conditional change to one task: its next revision, and the events that lead to it.
@@ -32,6 +34,10 @@ pub struct Write {
     pub claim: Option<Claim>,
     /// For a new task: no other unexpired task may have this.
     pub fingerprint: Option<Fingerprint>,
+    /// Where to count one turn, if it begins one.
+    pub begins_turn: Option<Account>,
+    /// What to add to the audit trail.
+    pub audit: Option<Entry>,
 }
 
 /// What must be true of the stored task. Except for a new one, it must also be unexpired and at
@@ -78,13 +84,35 @@ impl Write {
         let guard = if task.revision == 0 { Guard::New } else { Guard::Unchanged };
         task.revision += 1;
         task.log_end = task.log_end.after(&events);
+        let mut begins_turn = None;
         for event in &events {
             if let Event::Status(status) = event {
-                task.in_history |= status.state == State::Working && task.mirrors.is_none();
+                let runs = status.state == State::Working && task.mirrors.is_none();
+                if runs && matches!(task.status.state, State::Submitted | State::Asking(_)) {
+                    let (agent, groups) =
+                        (task.agent.clone(), permit.scope().known_groups().clone());
+                    begins_turn = Some(Account {
+                        person: by.person(),
+                        day: Day::of(status.at),
+                        agent,
+                        groups,
+                    });
+                }
+                task.in_history |= runs;
                 task.status = status.clone();
             }
         }
-        Self { by, task, events, guard, timer, claim: None, fingerprint: None }
+        Self {
+            by,
+            task,
+            events,
+            guard,
+            timer,
+            claim: None,
+            fingerprint: None,
+            begins_turn,
+            audit: None,
+        }
     }
 
     /// Replaces the condition.

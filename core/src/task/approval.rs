@@ -17,12 +17,15 @@ pub struct ApprovalRequest {
     pub choices: Vec<Choice>,
     /// The task is cancelled if nobody has answered by then.
     pub timeout: Duration,
+    /// The tool's name for the audit trail. Operators read it, so unlike a call's title it must hold
+    /// nothing of the conversation.
+    pub tool: Option<String>,
 }
 
 impl ApprovalRequest {
     /// Asks whether this call may run.
     pub fn new(call: ToolCall, timeout: Duration) -> Self {
-        Self { call, choices: Vec::new(), timeout }
+        Self { call, choices: Vec::new(), timeout, tool: None }
     }
 }
 
@@ -61,6 +64,8 @@ pub struct Approval {
     pub expires_at: Timestamp,
     /// No process waits on it, so whoever takes the answer runs the turn again.
     pub(crate) parked: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tool: Option<String>,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
 }
@@ -93,6 +98,6 @@ impl Decision {
     }
 }
 
-content_fields!(Approval: call, choices);
+content_fields!(Approval: call, choices, tool);
 content_fields!(Choice: id, label);
 content_fields!(Decision: approval, choice, comment);

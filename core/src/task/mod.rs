@@ -55,6 +55,9 @@ pub struct Task {
     /// Another process has asked its run to cancel it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) cancel_wanted: bool,
+    /// Who cancelled it, or has asked to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) canceled_by: Option<Principal>,
     /// While its turn needs a process.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) hold: Option<Hold>,
@@ -80,6 +83,7 @@ impl Task {
             hooks: Vec::new(),
             mirrors: None,
             cancel_wanted: false,
+            canceled_by: None,
             hold: None,
             unknown: Unknown::default(),
         }

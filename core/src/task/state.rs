@@ -5,7 +5,7 @@ use std::{error::Error, fmt, ops::Not};
 use serde::{Deserialize, Serialize};
 
 use super::Approval;
-use crate::{Incident, Weigh, ambient::Timestamp, content::Part, scrub::Scrub};
+use crate::{Incident, Weigh, ambient::Timestamp, content::Part, scrub::Scrub, usage::Day};
 
 /// A state, and when it was entered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,12 +15,19 @@ pub struct Status {
     pub state: State,
     /// When it was entered.
     pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) by_operator: bool,
 }
 
 impl Status {
     /// `state`, entered at `at`.
     pub fn new(state: State, at: Timestamp) -> Self {
-        Self { state: state.scrubbed(), at }
+        Self { state: state.scrubbed(), at, by_operator: false }
+    }
+
+    /// What its owner must be told besides the state.
+    pub fn remark(&self) -> Option<&'static str> {
+        self.by_operator.then_some("An operator cancelled this task.")
     }
 }
 
@@ -226,6 +233,11 @@ impl Failure {
         Self::new(FailureCode::Interrupted, text)
     }
 
+    pub(crate) fn over_budget(renews: Day) -> Self {
+        let text = format!("Your budget is spent. It renews on {renews} at 00:00 UTC.");
+        Self::new(FailureCode::OverBudget, text).passing(true)
+    }
+
     pub(crate) fn barred() -> Self {
         Self::new(FailureCode::Forbidden, "Whoever sent this may no longer use this agent.")
     }
@@ -254,6 +266,8 @@ pub enum FailureCode {
     ApprovalNotPending,
     /// Only the person may answer an approval.
     ApprovalDirectOnly,
+    /// The subject has spent her budget.
+    OverBudget,
 }
 
 impl fmt::Display for FailureCode {

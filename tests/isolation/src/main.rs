@@ -6,6 +6,7 @@
 #![cfg(test)]
 
 mod backstops;
+mod company;
 mod coverage;
 mod disclosures;
 mod model;

@@ -1,8 +1,9 @@
-//! The five properties. Every play checks agreement, delivery and leaks, so the first three differ
+//! The five properties of the doors; a company's have stories of their own. Every play checks agreement, delivery and leaks, so the first three differ
 //! mainly in which doors their stories favour.
 
 use crate::{
     backstops::backstops,
+    company::governance,
     disclosures::set_apart,
     model::{Ear, Reader},
     stage::{Breach, Record, Store, World},
@@ -112,11 +113,11 @@ macro_rules! on {
     };
 }
 
-on!(memory, Memory, #[cfg(test)]: backstops, agreement, no_leak, delivery, non_interference);
-on!(sqlite, Sqlite, #[cfg(test)]: backstops, agreement, no_leak, delivery, non_interference, stores_agree,
+on!(memory, Memory, #[cfg(test)]: backstops, governance, agreement, no_leak, delivery, non_interference);
+on!(sqlite, Sqlite, #[cfg(test)]: backstops, governance, agreement, no_leak, delivery, non_interference, stores_agree,
     a_repeat_leaves_its_session_as_it_was);
 on!(
     postgres, Postgres, #[ignore = "needs Postgres: run `cargo xtask test-matrix`"]:
-    backstops, agreement, no_leak, delivery, non_interference, stores_agree,
+    backstops, governance, agreement, no_leak, delivery, non_interference, stores_agree,
     a_repeat_leaves_its_session_as_it_was
 );

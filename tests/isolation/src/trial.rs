@@ -64,7 +64,7 @@ pub(crate) fn holds<const N: usize>(
     }
 }
 
-fn setting(name: &str) -> Option<usize> {
+pub(crate) fn setting(name: &str) -> Option<usize> {
     env::var(name)
         .ok()
         .map(|value| value.parse().unwrap_or_else(|_| panic!("{name} is not a number")))

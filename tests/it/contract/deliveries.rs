@@ -57,6 +57,6 @@ async fn deliveries_go_with_their_session(storage: &Storage) {
     let alice = Client::new(storage, "alice").await;
     let (_, kept) = (alice.owing("deleted").await, alice.owing("kept").await);
     let deleted = alice.standing("deleted").await.session;
-    assert!(alice.store.delete_session(&alice.permit(), &deleted).await.unwrap());
+    assert!(alice.store.delete_session(&alice.permit(), &deleted, &alice.entry()).await.unwrap());
     assert_eq!(Vec::from_iter(alice.claim(&[], HOUR).await.iter().map(|it| it.0.key)), [kept.key]);
 }

@@ -165,7 +165,7 @@ async fn deleting_a_session_leaves_the_others_listed_on_one_last_page(storage: &
     let kept = alice.commit(alice.opening("kept", LEASED)).await;
     alice.commit(alice.opening("deleted", LEASED)).await;
     let deleted = alice.standing("deleted").await.session;
-    assert!(alice.store.delete_session(&alice.permit(), &deleted).await.unwrap());
+    assert!(alice.store.delete_session(&alice.permit(), &deleted, &alice.entry()).await.unwrap());
 
     let page = alice.store.sessions(&alice.scope, AGENT, &SessionQuery::first(1)).await.unwrap();
     assert_eq!((page.sessions, page.next), (vec![alice.standing("kept").await.session], None));

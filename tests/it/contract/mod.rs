@@ -4,6 +4,7 @@ mod deadlines;
 mod deliveries;
 mod lists;
 mod reach;
+mod records;
 mod writes;
 
 use std::{sync::Arc, time::Duration};
@@ -12,6 +13,7 @@ use partywall_core::{
     access::{Action, Permit},
     agent::Output,
     ambient::{Clock, SystemClock},
+    audit::Entry,
     content::{Message, Part},
     conversation::{Lookup, Session, SessionKey, Standing},
     identity::Scope,
@@ -105,6 +107,10 @@ impl Client {
     async fn commit(&self, write: Write) -> Task {
         assert!(self.applies(&write).await, "not applied: {write:?}");
         write.task
+    }
+
+    fn entry(&self) -> Entry {
+        Entry::erasure(self.scope.principal(), Uuid::new_v4(), self.clock.now())
     }
 
     async fn read(&self, task: &Task) -> Option<TaskView> {

@@ -84,7 +84,10 @@ async fn only_the_owner_and_the_person_change_anything(storage: &Storage) {
             owner.standing(&context_id).await.memo.is_some(),
             writer.applies(&writer.entering(&task, State::Canceled, Timer::Never)).await,
             writer.applies(&writer.saying(session().await, "mine", State::Working, LEASED)).await,
-            store.delete_session(&writer.permit(), &session().await).await.unwrap(),
+            store
+                .delete_session(&writer.permit(), &session().await, &writer.entry())
+                .await
+                .unwrap(),
         ];
         assert_eq!(changed, [reaches; 4], "{who}");
 
@@ -107,7 +110,14 @@ async fn a_write_cannot_pass_off_a_stored_row_as_its_own(storage: &Storage) {
         (task.owner, session.owner) =
             (forger.scope.principal().clone(), forger.scope.principal().clone());
         assert!(!forger.applies(&forger.appending(&task, "forged", LEASED)).await, "{who}");
-        assert!(!forger.store.delete_session(&forger.permit(), &session).await.unwrap(), "{who}");
+        assert!(
+            !forger
+                .store
+                .delete_session(&forger.permit(), &session, &forger.entry())
+                .await
+                .unwrap(),
+            "{who}"
+        );
         assert!(
             !forger.applies(&forger.saying(session, "forged", State::Working, LEASED)).await,
             "{who}"
@@ -154,7 +164,7 @@ async fn erasing_a_person_takes_her_actors_and_nobody_else(storage: &Storage) {
         ];
         made.push((client, tasks));
     }
-    alice.store.erase(alice.scope.principal()).await.unwrap();
+    alice.store.erase(alice.scope.principal(), &alice.entry()).await.unwrap();
     for (number, (client, tasks)) in made.iter().enumerate() {
         let kept = [
             client.read(&tasks[0]).await.is_some(),

@@ -127,7 +127,7 @@ async fn a_deleted_sessions_id_is_free_and_inherits_nothing(storage: &Storage) {
     let refusal = bob.commit(refusal).await;
 
     let session = alice.standing("plans").await.session;
-    assert!(alice.store.delete_session(&alice.permit(), &session).await.unwrap());
+    assert!(alice.store.delete_session(&alice.permit(), &session, &alice.entry()).await.unwrap());
     assert!(alice.read(&task).await.is_none() && bob.read(&refusal).await.is_some());
 
     let successor = bob.new_session("plans");
@@ -142,7 +142,7 @@ async fn a_session_that_has_moved_on_is_not_deleted(storage: &Storage) {
     let task = alice.commit(alice.opening("c", LEASED)).await;
     let seen = alice.standing("c").await.session;
     alice.commit(alice.saying(seen.clone(), "more", State::Submitted, LEASED)).await;
-    assert!(!alice.store.delete_session(&alice.permit(), &seen).await.unwrap());
+    assert!(!alice.store.delete_session(&alice.permit(), &seen, &alice.entry()).await.unwrap());
     assert!(alice.read(&task).await.is_some());
 }
 

@@ -92,7 +92,7 @@ async fn a_caller_who_waits_is_not_given_withdrawn_text(storage: &Storage) {
         let lost = replica.agent.turn().await;
         lost.say("Let me look.").unwrap();
         lost.flush().await.unwrap();
-        alter(storage, "UPDATE tasks SET lease_until = 0".into()).await;
+        alter(storage, "UPDATE tasks SET lease_until = status_at".into()).await;
         let _never_stored = lost.emit(ToolCall::new("1", "look"));
         replica.agent.turn().await.reply("Looking.");
     };

@@ -11,12 +11,12 @@ use super::*;
 
 on_every_store!(a_later_process_tells_each_state_that_an_earlier_one_could_not);
 
-struct Receiver(mpsc::UnboundedSender<(Stage, String)>);
+struct Receiver(mpsc::Sender<(Stage, String)>);
 
 #[async_trait]
 impl Notifier for Receiver {
     async fn notify(&self, view: TaskView, _: &Hook) -> Notified {
-        self.0.send((view.state().stage(), view.reply().into_owned())).unwrap();
+        self.0.try_send((view.state().stage(), view.reply().into_owned())).unwrap();
         Notified::Told
     }
 }
@@ -33,7 +33,7 @@ async fn a_later_process_tells_each_state_that_an_earlier_one_could_not(storage:
     alice.cancel(id).await.unwrap();
     first.sessions.drain(Default::default()).await;
 
-    let (told, mut heard) = mpsc::unbounded_channel();
+    let (told, mut heard) = mpsc::channel(8);
     let second = Sessions::builder(storage.open().await.sessions());
     let second = second.notifier(Arc::new(Receiver(told))).start();
     for stage in [Stage::InputRequired, Stage::Canceled] {

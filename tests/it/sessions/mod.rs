@@ -4,6 +4,7 @@ mod approvals;
 mod continuity;
 mod endings;
 mod following;
+mod governance;
 mod hooks;
 mod queue;
 

@@ -1,4 +1,5 @@
-//! Principals written as `[actor for ]subject[@tenant]`. That text is also their bearer token.
+//! Principals written as `[actor for ]subject[@tenant]`. That text is also their bearer token, in
+//! which ` in group,group` may follow.
 
 use partywall_core::{
     async_trait,
@@ -31,7 +32,11 @@ impl Authenticator for TokenIsName {
         match credential.token() {
             None => Err(AuthError::Missing),
             Some(BAD_TOKEN) => Err(AuthError::Invalid("unknown token")),
-            Some(who) => Ok(Grant::new(principal(who))),
+            Some(token) => {
+                let (who, groups) = token.split_once(" in ").unwrap_or((token, ""));
+                Ok(Grant::new(principal(who))
+                    .in_groups(groups.split(',').flat_map(str::parse).collect()))
+            }
         }
     }
 }

@@ -3,16 +3,19 @@
 use std::{ops::Range, sync::Arc, time::Duration};
 
 use partywall_core::{
-    access::Permit,
+    access::{Mandate, Permit},
     ambient::Timestamp,
     async_trait,
+    audit::Entry,
     conversation::{Lookup, Session, SessionKey},
-    identity::{Principal, Scope},
+    identity::{Groups, Principal, Scope},
     store::*,
     task::{Event, Holding, Position, Task, TaskId, TaskKey, TaskView},
+    usage::{Allowance, Day, Reservation, Reserved, Spend},
 };
 use serde_json::Value;
 use tokio::time::sleep;
+use uuid::Uuid;
 
 use crate::{process::Health, stage::Stage};
 
@@ -138,7 +141,7 @@ faulty! {
     session(scope: &Scope, context_id: &str) -> Lookup;
     sessions(scope: &Scope, agent: &str, query: &SessionQuery) -> SessionPage;
     history(scope: &Scope, session: SessionKey, turns: Range<u64>, order: Order) -> Vec<(u64, Event)>;
-    delete_session(permit: &Permit, session: &Session) -> bool;
+    delete_session(permit: &Permit, session: &Session, entry: &Entry) -> bool;
 }
 
 faulty! {
@@ -149,11 +152,31 @@ faulty! {
     activity(of: &[(Principal, String)]) -> Vec<u64>;
     sweep_tasks() -> ();
     sweep_sessions(idle: Duration) -> ();
-    erase(person: &Principal) -> Erased;
+    suspensions() -> Vec<Suspension>;
+    erase(person: &Principal, entry: &Entry) -> Erased;
 }
 
 faulty! {
     Deliveries {}
     claim_deliveries(except: &[Principal], limit: usize, term: Duration) -> Vec<(Delivery, Timestamp)>;
     release_delivery(delivery: &Delivery, claim: Timestamp, pause: Duration) -> ();
+}
+
+faulty! {
+    Accounts {}
+    reserve(reservation: &Reservation, allowance: Option<Allowance>, term: Duration) -> Reserved;
+    extend_reservation(reservation: &Reservation, term: Duration) -> ();
+    settle_reservation(person: &Principal, id: Uuid, spend: Spend) -> ();
+    settle_lapsed_reservations() -> ();
+    own_usage(scope: &Scope, days: Days) -> Vec<(String, Spend)>;
+    sweep_records(usage_from: Day, audit_from: Timestamp) -> ();
+    sight(person: &Principal, groups: Option<&Groups>) -> Sighting;
+}
+
+faulty! {
+    Oversight {}
+    work(mandate: &Mandate, id: Option<TaskId>, selection: &Selection) -> Vec<Work>;
+    usage(mandate: &Mandate, by: Grouping, days: Days) -> Vec<(UsageKey, Spend)>;
+    audit(mandate: &Mandate, selection: &Selection) -> Vec<Entry>;
+    set_suspended(mandate: &Mandate, is_suspended: bool, entry: &Entry) -> ();
 }

@@ -13,8 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::stage::{REPLICAS, Stage};
 
-/// A caller hangs up on a replica that says nothing for this long.
 const SOCKET_FRAMES: usize = 4096;
+
+/// A caller hangs up on a replica that says nothing for this long.
 const PATIENCE: Duration = Duration::from_secs(6);
 
 pub(crate) struct Call {

@@ -8,12 +8,16 @@ use serde::Deserialize;
 /// Names the fault that is on. Only the scratch copy reads it.
 pub(super) const SWITCH: &str = "PLANTED_FAULT";
 
-pub(super) const LISTS: [&str; 4] = [
+pub(super) const LISTS: [&str; 5] = [
     "xtask/mutants/core.toml",
     "xtask/mutants/adapters.toml",
     "xtask/mutants/queries.toml",
     SIMULATED,
+    COMPANY,
 ];
+
+/// The list whose faults the company's stories are to catch.
+const COMPANY: &str = "xtask/mutants/company.toml";
 
 /// The list whose faults the simulation is to catch.
 const SIMULATED: &str = "xtask/mutants/continuity.toml";
@@ -28,6 +32,8 @@ pub(super) struct Fault {
     pub(super) file: String,
     #[serde(skip)]
     pub(super) is_simulated: bool,
+    #[serde(skip)]
+    pub(super) is_of_company: bool,
     /// An expression that is in the file once, or else the first one after `after`.
     was: String,
     after: Option<String>,
@@ -50,6 +56,7 @@ pub(super) fn listed() -> anyhow::Result<Vec<Fault>> {
                 name,
                 file: file.clone(),
                 is_simulated: list == SIMULATED,
+                is_of_company: list == COMPANY,
                 ..it
             }));
         }

@@ -100,17 +100,20 @@ impl Suite {
 
     /// The first property that a fault breaks. The likeliest tests go first.
     fn catch(&self, fault: &Fault, store: &str) -> anyhow::Result<Option<String>> {
-        let mut tests = ["backstops", "no_leak", "agreement", "non_interference", "delivery"];
-        if fault.file.contains("hub") {
-            tests = ["delivery", "agreement", "non_interference", "no_leak", "backstops"];
-        }
-        let isolation = tests.map(|test| {
+        let tests: &[&str] = match fault {
+            Fault { is_of_company: true, .. } => &["governance"],
+            _ if fault.file.contains("hub") => {
+                &["delivery", "agreement", "non_interference", "no_leak", "backstops"]
+            }
+            _ => &["backstops", "no_leak", "agreement", "non_interference", "delivery"],
+        };
+        let isolation = tests.iter().map(|test| {
             let mut command = self.command(&fault.name);
             command.arg(format!("::{store}::{test}"));
             command
         });
         let commands =
-            if fault.is_simulated { vec![self.simulate(&fault.name)] } else { isolation.into() };
+            if fault.is_simulated { vec![self.simulate(&fault.name)] } else { isolation.collect() };
         for mut command in commands {
             let output = command.output()?;
             let printed = String::from_utf8_lossy(&output.stdout);

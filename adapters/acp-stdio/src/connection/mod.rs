@@ -15,6 +15,7 @@ use partywall_core::{
     Signal,
     agent::{Controls, Profile, Workspace},
     conversation::Session,
+    offload_each_step,
     quota::{Held, Purpose},
 };
 use serde_json::Value;
@@ -55,7 +56,7 @@ pub(crate) struct Connection {
     profile: Arc<Profile>,
     peer: Peer,
     initialized: bool,
-    sign_in: SignIn,
+    pub(crate) sign_in: SignIn,
     attached: HashMap<String, Attachment>,
     prompts: Prompts,
     adjustments: JoinSet<()>,
@@ -126,15 +127,16 @@ impl Connection {
             }
             stranger_since = is_stranger.then(|| stranger_since.unwrap_or_else(Instant::now));
             let received = tokio::select! {
-                biased;
-                () = self.door.closing.raised() => Err(CloseReason::ShuttingDown),
-                () = self.peer.gone() => Err(CloseReason::HungUp),
-                () = overdue(stranger_since) => Err(CloseReason::NotSignedIn),
-                () = self.sign_in.lapsed(), if signed_in => continue,
-                () = self.prompts.one_answered() => continue,
-                Some(received) = async { ahead.take() } => received,
-                received = inbox.receive(self.sign_in.memory()) => received,
-            };
+                            biased;
+                            () = self.door.closing.raised() => Err(CloseReason::ShuttingDown),
+                            () = self.peer.gone() => Err(CloseReason::HungUp),
+                            () = self.sign_in.suspended() => Err(CloseReason::NotSignedIn),
+            () = overdue(stranger_since) => Err(CloseReason::NotSignedIn),
+                            () = self.sign_in.lapsed(), if signed_in => continue,
+                            () = self.prompts.one_answered() => continue,
+                            Some(received) = async { ahead.take() } => received,
+                            received = inbox.receive(self.sign_in.memory()) => received,
+                        };
             match received {
                 Ok(line) => ahead = self.take_while_reading(line, inbox).await,
                 Err(why_closed) => return why_closed,
@@ -151,7 +153,8 @@ impl Connection {
     ) -> Option<Result<Line, CloseReason>> {
         let sender = self.sign_in.memory();
         let has_member = sender.is_some();
-        let mut taking = pin!(self.take(line));
+        let bytes = if let Line::Whole(bytes) = &line { bytes.len() } else { 0 };
+        let mut taking = pin!(offload_each_step(bytes, self.take(line)));
         tokio::select! {
             biased;
             () = &mut taking => None,

@@ -11,11 +11,12 @@ use partywall_core::{BoxError, Signal, address::is_loopback};
 use serde_json::json;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
     sync::{Mutex, watch},
     time::{sleep, timeout},
 };
 use tokio_tungstenite::{
-    connect_async_with_config,
+    MaybeTlsStream, WebSocketStream, connect_async_with_config,
     tungstenite::{self, Message as Frame, client::IntoClientRequest, handshake::client::Request},
 };
 use url::Url;
@@ -24,7 +25,7 @@ use super::config;
 use crate::fault;
 
 /// Above any limit that a server is likely to set, which is the one that counts.
-const MAX_MESSAGE_BYTES: usize = 256 << 20;
+pub(super) const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 const DIAL_TIME: Duration = Duration::from_secs(30);
 
@@ -56,6 +57,9 @@ pub enum BridgeError {
     /// The connection broke.
     #[error("the connection to the server was lost")]
     Lost(#[source] BoxError),
+    /// There is no token to be had.
+    #[error("{0}")]
+    NotSignedIn(BoxError),
     /// The editor's streams failed.
     #[error("the connection to the editor failed")]
     Editor(#[from] io::Error),
@@ -69,16 +73,29 @@ pub async fn bridge(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> Result<(), BridgeError> {
+    relay(dial(url, token).await?, input, output).await
+}
+
+pub(super) type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+
+pub(super) async fn dial(url: &str, token: Option<&str>) -> Result<Socket, BridgeError> {
     let config = config(MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
     let dial = connect_async_with_config(request(url, token)?, Some(config), true);
-    let (socket, _) = match timeout(DIAL_TIME, dial).await {
-        Ok(Ok(connected)) => connected,
+    match timeout(DIAL_TIME, dial).await {
+        Ok(Ok((socket, _))) => Ok(socket),
         Ok(Err(tungstenite::Error::Http(answer))) => {
-            return Err(BridgeError::Refused(answer.status().as_u16()));
+            Err(BridgeError::Refused(answer.status().as_u16()))
         }
-        Ok(Err(error)) => return Err(BridgeError::Unreachable(cause(error))),
-        Err(elapsed) => return Err(BridgeError::Unreachable(elapsed.into())),
-    };
+        Ok(Err(error)) => Err(BridgeError::Unreachable(cause(error))),
+        Err(elapsed) => Err(BridgeError::Unreachable(elapsed.into())),
+    }
+}
+
+pub(super) async fn relay(
+    socket: Socket,
+    input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+) -> Result<(), BridgeError> {
     let (mut sink, frames) = socket.split();
     let relay = Relay {
         editor: Mutex::new(output),

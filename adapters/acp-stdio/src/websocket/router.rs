@@ -34,14 +34,19 @@ async fn upgrade(
     let upgraded = hyper::upgrade::on(&mut request);
     let request = request.map(drop);
     let scope = entrance.admit_upgrade(request.headers()).await?;
+    if scope.is_none() && !door.sessions.profile(&agent).is_some_and(|it| it.is_for_everyone()) {
+        return Err(Denial::unknown_agent());
+    }
+    let renewals = scope.is_some().then(|| entrance.gate().clone());
     let access = scope
         .map_or_else(|| Access::Token(entrance.for_this_socket().gate().clone()), Access::Admitted);
     let (peer, outbox) = Peer::new(PORTABLE_MESSAGE_BYTES);
-    let connection =
+    let mut connection =
         Connection::open(&door, &agent, access, peer).map_err(|error| match error {
             Error::OverQuota(over) => over.into(),
             _ => Denial::unknown_agent(),
         })?;
+    connection.sign_in.renewals = renewals;
     if door.closing.is_raised() {
         return Err(sessions::Error::Draining.into());
     }

@@ -48,6 +48,13 @@ impl<'a> Connection<'a> {
         }
     }
 
+    /// Presents this token in place of the client's own.
+    pub fn authorize(&mut self, token: &str) {
+        if self.card.elsewhere.is_none() {
+            self.tell("authorization", &format!("Bearer {token}"));
+        }
+    }
+
     /// Adds a header, unless no header can hold the value.
     pub(crate) fn tell(&mut self, name: &'static str, value: &str) {
         if let Ok(value) = HeaderValue::from_str(value) {

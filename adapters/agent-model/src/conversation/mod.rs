@@ -16,8 +16,6 @@ use partywall_core::{
 };
 pub(crate) use step::{Call, Step, Target};
 
-/// Tokenizers differ; this errs towards too many tokens for prose and is about right for code.
-const BYTES_PER_TOKEN: usize = 3;
 /// Strict servers want the two sides to take turns, and neither to say nothing.
 pub(crate) const NO_REPLY: &str = "(no reply)";
 pub(crate) const NO_MESSAGE: &str = "(no message)";
@@ -59,7 +57,7 @@ impl Round {
         self.steps.iter().any(|step| !step.calls.is_empty())
     }
 
-    fn tokens(&self) -> usize {
+    pub(crate) fn tokens(&self) -> usize {
         let message = self.message.iter().map(parts::tokens);
         message.chain(self.steps.iter().map(Step::tokens)).sum()
     }
@@ -200,7 +198,7 @@ impl Conversation {
 }
 
 pub(crate) fn tokens_in(text: &str) -> usize {
-    text.len().div_ceil(BYTES_PER_TOKEN)
+    partywall_core::agent::tokens_in(text.len())
 }
 
 /// Changes every one, and returns whether any changed.

@@ -8,7 +8,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use events::Events;
-use partywall_core::agent::Output;
+use partywall_core::{
+    agent::{Charge, Output, Turn},
+    offload,
+};
 use partywall_remote::{LazyClient, headers::redact, settings};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use retry::Retries;
@@ -31,6 +34,10 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// Takes a reply's output as it comes.
 pub(crate) type Sink<'a> = dyn FnMut(Output) -> Result<(), Error> + Send + 'a;
+
+/// The turn that a request counts against, and about how many tokens the request is.
+#[derive(Clone, Copy)]
+pub(crate) struct Payer<'a>(pub(crate) &'a Turn, pub(crate) usize);
 
 pub(crate) struct Endpoint {
     provider: &'static dyn Provider,
@@ -84,6 +91,7 @@ impl Endpoint {
     pub(crate) async fn complete(
         &self,
         request: &Request<'_>,
+        payer: Payer<'_>,
         sink: &mut Sink<'_>,
     ) -> Result<Reply, Error> {
         let (body, mut retries, mut has_begun) = (self.body(request), Retries::new(), false);
@@ -92,7 +100,7 @@ impl Endpoint {
                 has_begun |= !matches!(output, Output::Usage(_));
                 sink(output)
             };
-            match self.ask(body.clone(), &mut sink).await {
+            match self.ask(body.clone(), Some(payer), &mut sink).await {
                 Err(error) if !has_begun => retries.after(error).await?,
                 outcome => return outcome,
             }
@@ -100,19 +108,44 @@ impl Endpoint {
     }
 
     /// Asks once, and hangs up at the first word of a reply.
-    pub(crate) async fn probe(&self, request: &Request<'_>) -> Result<(), Error> {
-        match self.ask(self.body(request), &mut |_| Err(Error::Unwanted)).await {
+    pub(crate) async fn probe(
+        &self,
+        request: &Request<'_>,
+        payer: Option<Payer<'_>>,
+    ) -> Result<(), Error> {
+        match self.ask(self.body(request), payer, &mut |_| Err(Error::Unwanted)).await {
             Ok(_) | Err(Error::Unwanted) => Ok(()),
             Err(error) => Err(error),
         }
     }
 
-    async fn ask(&self, body: Bytes, sink: &mut Sink<'_>) -> Result<Reply, Error> {
+    async fn ask(
+        &self,
+        body: Bytes,
+        payer: Option<Payer<'_>>,
+        sink: &mut Sink<'_>,
+    ) -> Result<Reply, Error> {
+        let charge = match payer {
+            Some(Payer(turn, tokens)) => {
+                Some(turn.reserve(tokens).await.map_err(|_| Error::Unwanted)?)
+            }
+            None => None,
+        };
         let mut reader = self.provider.reader();
-        let read = async { read(self.send(body).await?, &mut *reader, sink).await }.await;
+        let read = async {
+            let events =
+                self.send(body).await.inspect_err(|_| charge.iter().for_each(Charge::waive))?;
+            read(events, &mut *reader, charge.as_ref(), sink).await
+        };
+        let (read, usage) = (read.await, reader.usage());
+        let reply = read.and_then(|()| reader.finish()).map_err(|error| self.fit_for_log(error));
         // What a reply cost is owed however it ended.
-        reader.usage().map(Output::Usage).map(sink).transpose()?;
-        read.and_then(|()| reader.finish()).map_err(|error| self.fit_for_log(error))
+        let told = usage.map(Output::Usage).map(sink).transpose();
+        if let Some(charge) = charge {
+            reply.iter().flat_map(|reply| &reply.calls).for_each(|call| charge.wrote(call.bytes()));
+            charge.settle(reply.is_ok()).await;
+        }
+        told.and(reply)
     }
 
     fn body(&self, request: &Request<'_>) -> Bytes {
@@ -145,6 +178,7 @@ impl Endpoint {
 async fn read(
     mut events: Events,
     reader: &mut dyn Reader,
+    charge: Option<&Charge>,
     sink: &mut Sink<'_>,
 ) -> Result<(), Error> {
     while reader.stage() != Stage::Closed {
@@ -155,7 +189,16 @@ async fn read(
         } else {
             break;
         };
-        match reader.read(&data) {
+        let outputs = offload(data.len(), || reader.read(&data));
+        if let Some(charge) = charge {
+            reader.usage().inspect(|usage| charge.report(*usage));
+            for output in outputs.iter().flatten() {
+                if let Output::Text(text) | Output::Thought(text) = output {
+                    charge.wrote(text.len());
+                }
+            }
+        }
+        match outputs {
             Err(Error::Unreadable(_)) if reader.stage() != Stage::Open => break,
             outputs => outputs?.into_iter().try_for_each(&mut *sink)?,
         }

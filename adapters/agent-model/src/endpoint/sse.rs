@@ -3,6 +3,8 @@
 
 use std::{collections::VecDeque, mem};
 
+use partywall_core::offload;
+
 use crate::error::Error;
 
 #[derive(Default)]
@@ -16,14 +18,19 @@ pub(super) struct Parser {
 
 impl Parser {
     pub(super) fn feed(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            let after_cr = mem::replace(&mut self.after_cr, byte == b'\r');
-            match byte {
-                b'\n' if after_cr => {}
-                b'\n' | b'\r' => self.end_line(),
-                _ => self.line.push(byte),
+        offload(self.line.len() + self.data.len() + bytes.len(), || {
+            for piece in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
+                let after_cr = mem::replace(&mut self.after_cr, piece.ends_with(b"\r"));
+                match piece {
+                    b"\n" if after_cr => {}
+                    [line @ .., b'\n' | b'\r'] => {
+                        self.line.extend(line);
+                        self.end_line();
+                    }
+                    part => self.line.extend(part),
+                }
             }
-        }
+        });
     }
 
     /// Not every server ends its last event with a blank line.

@@ -8,7 +8,7 @@ pub(crate) use anthropic::Anthropic;
 pub(crate) use openai::OpenAi;
 use partywall_core::{
     agent::{Output, Usage},
-    json, offload,
+    json,
     task::StopReason,
 };
 pub(crate) use responses::Responses;
@@ -121,6 +121,10 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
+    pub(crate) fn bytes(&self) -> usize {
+        self.name.len() + self.arguments.len()
+    }
+
     /// Its arguments as an object. Nothing means none, and some models encode them twice.
     pub(crate) fn parse(&self) -> Result<Value, String> {
         let parse = |text: &str| match text.trim() {
@@ -137,7 +141,7 @@ impl Draft {
 fn event(data: &str) -> Result<Value, Error> {
     json::limit_values(data.as_bytes())
         .map_err(|_| Error::Unreadable("an event of too many values"))?;
-    let event: Value = offload(data.len(), || serde_json::from_slice(&json::mend(data.as_bytes())))
+    let event: Value = serde_json::from_slice(&json::mend(data.as_bytes()))
         .map_err(|_| Error::Unreadable("an event that is not JSON"))?;
     let is_error =
         !event["error"].is_null() || event["object"] == "error" || event["type"] == "error";

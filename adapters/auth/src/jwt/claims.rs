@@ -1,9 +1,9 @@
 //! From a verified token's claims to a principal. These rules are plain functions: those of
 //! `jsonwebtoken` read the clock themselves, and take a list for `iss`.
 
-use std::time::Duration;
+use std::{sync::Once, time::Duration};
 
-use partywall_core::identity::{AuthError, Name, Principal};
+use partywall_core::identity::{AuthError, Groups, Name, Principal};
 use serde_json::Value;
 
 use crate::from_outside;
@@ -14,12 +14,17 @@ const LEEWAY: f64 = 60.0;
 /// Where issuers name the client that asked for the token, in the order tried.
 const CLIENT_CLAIMS: [&str; 4] = ["azp", "client_id", "appid", "cid"];
 
+/// What Keycloak and Cognito call the tokens that are not for a server.
+const OTHER_KINDS: [&str; 3] = ["id", "refresh", "offline"];
+
 /// What a token must claim, and which claims say who is calling.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClaimRules {
     issuer: String,
-    audience: String,
+    audiences: Vec<String>,
+    required_scopes: Vec<String>,
+    groups_claim: String,
     subject_claim: String,
     tenant_claim: Option<String>,
     direct_clients: Vec<String>,
@@ -31,12 +36,30 @@ impl ClaimRules {
     pub fn new(issuer: impl Into<String>, audience: impl Into<String>) -> Self {
         Self {
             issuer: issuer.into(),
-            audience: audience.into(),
+            audiences: vec![audience.into()],
+            required_scopes: Vec::new(),
+            groups_claim: "groups".into(),
             subject_claim: "sub".into(),
             tenant_claim: None,
             direct_clients: Vec::new(),
             max_delegation_depth: 3,
         }
+    }
+
+    /// Also takes tokens for this audience.
+    pub fn or_audience(mut self, audience: impl Into<String>) -> Self {
+        self.audiences.push(audience.into());
+        self
+    }
+
+    /// Takes only tokens that have all of these in `scope` or `scp`.
+    pub fn required_scopes(self, scopes: impl IntoIterator<Item = String>) -> Self {
+        Self { required_scopes: scopes.into_iter().collect(), ..self }
+    }
+
+    /// Takes the groups from this claim, and not from `groups`.
+    pub fn groups_claim(self, name: impl Into<String>) -> Self {
+        Self { groups_claim: name.into(), ..self }
     }
 
     /// Takes the subject from this claim, and not from `sub`. A claim's name is tried whole, then
@@ -77,6 +100,7 @@ impl ClaimRules {
             None => self.client_as_actor(claims, &subject)?,
         };
         let principal = Principal::new(subject).with_tenant(tenant).with_actor(actor);
+        self.require_scopes(claims)?;
         Ok((from_outside(principal)?, lifetime))
     }
 
@@ -86,11 +110,35 @@ impl ClaimRules {
         }
         // Cognito's access tokens have no audience, and name their client instead.
         let named = claims.get("aud").unwrap_or(&claims["client_id"]);
-        let audiences = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
-        if !audiences.iter().any(|audience| *audience == self.audience) {
+        if !texts(named).any(|named| self.audiences.iter().any(|ours| ours == named)) {
             return Err(AuthError::Invalid("the token is for another audience"));
         }
+        let mut kinds = texts(&claims["typ"]).chain(texts(&claims["token_use"]));
+        if kinds.any(|kind| OTHER_KINDS.iter().any(|other| kind.eq_ignore_ascii_case(other))) {
+            return Err(AuthError::Invalid("the token is not an access token"));
+        }
         Ok(())
+    }
+
+    fn require_scopes(&self, claims: &Value) -> Result<(), AuthError> {
+        let granted =
+            || texts(&claims["scope"]).chain(texts(&claims["scp"])).flat_map(|it| it.split(' '));
+        let has_all = self.required_scopes.iter().all(|scope| granted().any(|it| it == scope));
+        if has_all { Ok(()) } else { Err(AuthError::InsufficientScope) }
+    }
+
+    pub(super) fn groups(&self, claims: &Value) -> Groups {
+        static SAID: Once = Once::new();
+        let listed = find(claims, &self.groups_claim);
+        // Entra writes these two in place of a list that is too long.
+        let is_elsewhere =
+            claims["_claim_names"].get(&self.groups_claim).is_some() || claims["hasgroups"] == true;
+        if listed.is_none() && is_elsewhere {
+            SAID.call_once(|| tracing::warn!(
+                "a token only points to its groups, so it has none: have the issuer list fewer, or use roles"
+            ));
+        }
+        listed.into_iter().flat_map(texts).filter_map(|group| group.parse().ok()).collect()
     }
 
     /// The outermost actor of a chain (RFC 8693), all of which must be well formed.
@@ -129,6 +177,15 @@ fn lifetime(claims: &Value, now: f64) -> Result<Duration, AuthError> {
         left if left > 0.0 => Ok(Duration::try_from_secs_f64(left).unwrap_or(Duration::MAX)),
         _ => Err(AuthError::Invalid("the token has expired")),
     }
+}
+
+/// A claim that may be one text or a list.
+fn texts(claim: &Value) -> impl Iterator<Item = &str> {
+    claim
+        .as_array()
+        .map_or(std::slice::from_ref(claim), Vec::as_slice)
+        .iter()
+        .filter_map(Value::as_str)
 }
 
 /// Each step of a path may have dots of its own, as in `kubernetes.io.namespace`.

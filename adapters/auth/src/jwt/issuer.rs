@@ -89,7 +89,7 @@ async fn client(is_local: bool) -> Result<Client, BoxError> {
     Ok(spawn_blocking(|| builder.build()).await??)
 }
 
-fn safe_url(text: &str) -> Result<Url, InvalidKeys> {
+pub(crate) fn safe_url(text: &str) -> Result<Url, InvalidKeys> {
     let is_safe = |url: &Url| {
         (url.scheme() == "https" || url.scheme() == "http" && is_loopback(url))
             && url.username().is_empty()

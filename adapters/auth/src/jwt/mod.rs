@@ -3,7 +3,7 @@
 mod algorithm;
 mod claims;
 mod error;
-mod issuer;
+pub(crate) mod issuer;
 mod keyring;
 mod keys;
 #[cfg(test)]
@@ -117,6 +117,6 @@ impl Authenticator for Jwt {
         };
         let now = SystemTime::UNIX_EPOCH.elapsed().map_err(|_| AuthError::Unavailable)?;
         let (principal, lifetime) = self.rules.check(&claims, now)?;
-        Ok(Grant::new(principal).valid_for(lifetime))
+        Ok(Grant::new(principal).in_groups(self.rules.groups(&claims)).valid_for(lifetime))
     }
 }

@@ -1,7 +1,11 @@
 //! The ports for sessions and tasks.
 
+mod accounts;
 mod by_owner;
 mod deliveries;
+mod oversight;
+mod records;
+mod secrets;
 mod tables;
 
 use std::{collections::BTreeMap, ops::Range, sync::MutexGuard, time::Duration};
@@ -12,12 +16,13 @@ use partywall_core::{
     access::Permit,
     ambient::Timestamp,
     async_trait,
+    audit::Entry,
     conversation::{Lookup, Place, Session, SessionKey, Standing},
     identity::{Principal, Scope},
     lock::lock,
     store::{
         Cursor, Erased, Fingerprint, HISTORY_PAGE_BYTES, Order, SessionPage, SessionQuery,
-        SessionStore, StoreError, TASK_PAGE_BYTES, TaskPage, TaskQuery, Upkeep, Write,
+        SessionStore, StoreError, Suspension, TASK_PAGE_BYTES, TaskPage, TaskQuery, Upkeep, Write,
     },
     task::{Event, Holding, Position, Stage, Task, TaskId, TaskKey, TaskView},
 };
@@ -180,12 +185,18 @@ impl SessionStore for MemoryStore {
         Ok(row.map(|row| row.memo = Some(memo.clone())).is_some())
     }
 
-    async fn delete_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
+    async fn delete_session(
+        &self,
+        permit: &Permit,
+        session: &Session,
+        entry: &Entry,
+    ) -> Result<bool, StoreError> {
         let (mut tables, _) = self.session_tables();
         let stored = tables.session_for(permit.scope().principal(), session.key);
         let deletes = stored.is_some_and(|row| row.session.turns == session.turns);
         if deletes {
             tables.delete_session(session.key);
+            tables.records.audit.push(entry.clone());
         }
         Ok(deletes)
     }
@@ -264,8 +275,13 @@ impl Upkeep for MemoryStore {
         Ok(())
     }
 
-    async fn erase(&self, person: &Principal) -> Result<Erased, StoreError> {
+    async fn suspensions(&self) -> Result<Vec<Suspension>, StoreError> {
+        Ok(self.session_tables().0.records.suspensions.values().cloned().collect())
+    }
+
+    async fn erase(&self, person: &Principal, entry: &Entry) -> Result<Erased, StoreError> {
         let (mut tables, _) = self.session_tables();
+        tables.records.erase(person, entry);
         let sessions: Vec<_> =
             tables.session_lists.reached_by(person).flat_map(Lists::keys).collect();
         sessions.iter().for_each(|key| tables.delete_session(*key));

@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::{
     by_owner::{ByOwner, Lists},
     deliveries,
+    records::Records,
 };
 
 /// Rows are boxed, so that a table's empty places are small and growing it moves little.
@@ -28,6 +29,7 @@ pub(crate) struct Tables {
     pub(super) leased: BTreeSet<TaskKey>,
     expiries: BTreeSet<(Timestamp, TaskKey)>,
     pub(super) deliveries: deliveries::Queue,
+    pub(super) records: Records,
     /// Each session's segments by turn. A refusal's are under a key that names no session.
     pub(super) logs: HashMap<SessionKey, BTreeMap<u64, TurnLog>>,
 }
@@ -41,6 +43,7 @@ pub(super) struct SessionRow {
 pub(super) struct TaskRow {
     pub(super) task: Task,
     pub(super) deadline: Deadline,
+    pub(super) started_at: Timestamp,
     fingerprint: Option<Fingerprint>,
 }
 
@@ -88,8 +91,10 @@ impl Tables {
             Timer::Never => Deadline::Never,
             Timer::Keep => earlier.as_ref().map_or(Deadline::Never, |row| row.deadline),
         };
-        let fingerprint = earlier.map_or(write.fingerprint, |row| row.fingerprint);
-        self.index_task(TaskRow { task: task.clone(), deadline, fingerprint });
+        let (fingerprint, started_at) = earlier
+            .map_or((write.fingerprint, task.status.at), |row| (row.fingerprint, row.started_at));
+        self.index_task(TaskRow { task: task.clone(), deadline, started_at, fingerprint });
+        self.records.add(write);
         self.deliveries.add(write, now);
         if !write.events.is_empty() {
             let turns = self.logs.entry(task.key.session).or_default();

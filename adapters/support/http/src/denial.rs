@@ -45,7 +45,10 @@ impl From<AuthError> for Denial {
     fn from(error: AuthError) -> Self {
         let (status, challenge) = match error {
             AuthError::Missing => (StatusCode::UNAUTHORIZED, Some("Bearer")),
-            AuthError::ActorNotAllowed(_) => (StatusCode::FORBIDDEN, None),
+            AuthError::ActorNotAllowed(_) | AuthError::Suspended => (StatusCode::FORBIDDEN, None),
+            AuthError::InsufficientScope => {
+                (StatusCode::FORBIDDEN, Some("Bearer error=\"insufficient_scope\""))
+            }
             AuthError::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, None),
             _ => (StatusCode::UNAUTHORIZED, Some("Bearer error=\"invalid_token\"")),
         };

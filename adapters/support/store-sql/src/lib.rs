@@ -20,6 +20,8 @@
 
 mod database;
 mod hub;
+mod records;
+mod secrets;
 mod sessions;
 
 use database::{Batcher, Database, Readiness};
@@ -37,6 +39,7 @@ pub struct SqlStore {
     database: Database,
     task_writes: Batcher<sessions::TaskWrite>,
     channel_writes: Batcher<hub::ChannelWrite>,
+    charges: Batcher<records::ChargeWrite>,
     readiness: Readiness,
     wakeups: Wakeups,
 }
@@ -48,7 +51,15 @@ impl SqlStore {
         let database = Database::new(connections, dialect);
         let (task_writes, channel_writes) =
             (Batcher::start(database.clone()), Batcher::start(database.clone()));
-        Self { database, task_writes, channel_writes, readiness: Readiness::default(), wakeups }
+        let charges = Batcher::start(database.clone());
+        Self {
+            database,
+            task_writes,
+            channel_writes,
+            charges,
+            readiness: Readiness::default(),
+            wakeups,
+        }
     }
 
     /// Waits until the database has been reached and migrated, however long that takes.

@@ -17,7 +17,10 @@ use partywall_child::Host;
 use partywall_core::agent::{Agent, Profile};
 use serde::Deserialize;
 
-use crate::setting::{self, Node};
+use crate::{
+    config::governance,
+    setting::{self, Node},
+};
 
 const HUB_MAX_ANSWERS: usize = 50;
 
@@ -31,6 +34,8 @@ const COMMON: &[&str] = &[
     "accepts",
     "turn_timeout_s",
     "resume",
+    "access",
+    "price",
     "on_hub",
     "hub_max_answers",
 ];
@@ -124,6 +129,8 @@ fn read_one(
     profile.version = common.version.unwrap_or(profile.version);
     (profile.title, profile.description) = (common.title, common.description);
     profile.resume = common.resume.unwrap_or(profile.resume);
+    profile.access = governance::audience(&node.at("access"))?.unwrap_or(profile.access);
+    profile.price = governance::price(&node.at("price"))?;
     profile.accepts = node.at("accepts").read()?;
     if let Some(seconds) = common.turn_timeout_s {
         profile.turn_timeout = Duration::from_secs(seconds.get());

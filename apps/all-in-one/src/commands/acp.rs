@@ -4,7 +4,7 @@ use std::{env, pin::pin, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::Args;
-use partywall_acp_stdio::{Access, BridgeError, bridge};
+use partywall_acp_stdio::{Access, BridgeError, bridge, lasting_bridge};
 use partywall_core::identity::{Credential, Gate, Principal};
 use tokio::io::{stdin, stdout};
 
@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{
     config::{Config, LogFormat},
-    logging, services,
+    logging,
+    login::Login,
+    services,
     store::Location,
 };
 
@@ -34,7 +36,7 @@ pub(crate) struct Acp {
     agent: Option<String>,
     #[command(flatten)]
     store: StoreFlag,
-    /// Relay to a server's /acp/AGENT instead, with the token in PARTYWALL_TOKEN
+    /// Relay to a server's /acp/AGENT instead, with PARTYWALL_TOKEN or as `partywall login` signed in
     #[arg(long, value_name = "URL", conflicts_with_all = ["file", "agent", "url"])]
     connect: Option<String>,
 }
@@ -55,12 +57,15 @@ impl Acp {
         let agent = choose(&config, self.agent)?;
         services::try_namespaces(&config).await?;
         let access = access(&config).await?;
-        // An editor's copy of the settings must not delete a shared store's sessions.
-        config.sessions.retain_sessions = None;
+        // An editor's copy of the settings must not delete a shared store's sessions or records.
+        (config.sessions.retain_sessions, config.sessions.retain_records) = (None, None);
         // The store opens in the background, so the handshake does not wait for it.
         let store = config.store.open()?;
         services::start_hub_for_agents(&config, &store);
-        let sessions = services::sessions(&config, &store).start();
+        let sessions = match &access {
+            Access::Token(gate) => services::sessions(&config, &store).gate(gate.clone()).start(),
+            _ => services::sessions(&config, &store).start(),
+        };
         let door = config.acp.door(sessions.clone());
 
         let drain = sessions.drain(Duration::from_secs(config.server.drain_s));
@@ -113,16 +118,25 @@ async fn connect(url: &str) -> anyhow::Result<()> {
     logging::start(LogFormat::Text);
     let token = env::var(TOKEN).unwrap_or_default();
     let token = Some(token.trim()).filter(|token| !token.is_empty());
-    if token.is_none() {
-        tracing::warn!("{TOKEN} is not set, so the server is dialled with no credential");
+    let login = Login::for_editor(url).filter(|_| token.is_none());
+    if token.is_none() && login.is_none() {
+        tracing::warn!(
+            "{TOKEN} is not set and you are not signed in, so the server is dialled with no credential"
+        );
     }
     let stop = stop_requested()?;
+    let relaying = async {
+        let Some(login) = &login else { return bridge(url, token, stdin(), stdout()).await };
+        lasting_bridge(url, async || Ok(login.token().await?), stdin(), stdout()).await
+    };
     let relayed = tokio::select! {
-        relayed = bridge(url, token, stdin(), stdout()) => relayed,
+        relayed = relaying => relayed,
         () = stop => Ok(()),
     };
     match relayed {
-        Err(BridgeError::Token | BridgeError::Refused(401)) => relayed.context(TOKEN),
+        Err(BridgeError::Token | BridgeError::Refused(401)) if login.is_none() => {
+            relayed.context(TOKEN)
+        }
         _ => relayed.context("--connect"),
     }
 }

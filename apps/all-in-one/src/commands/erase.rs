@@ -12,10 +12,12 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use partywall_child::{Erasure, Host};
 use partywall_core::{
-    audit,
+    ambient::{Clock, SystemClock},
+    audit::{self, Entry},
     identity::{Name, Principal},
 };
 use tokio::time::timeout;
+use uuid::Uuid;
 
 use super::flags::{ConfigFile, StoreFlag};
 use crate::{
@@ -52,7 +54,8 @@ impl Erase {
         let person = Principal::new(self.subject).with_tenant(self.tenant);
         let store = open(&config.store).await?;
         let unfinished = "the erasure is not complete: run it again";
-        let talk = store.sessions.erase(&person).await.context(unfinished)?;
+        let entry = Entry::erasure(&person, Uuid::new_v4(), SystemClock::default().now());
+        let talk = store.sessions.erase(&person, &entry).await.context(unfinished)?;
         let hub = store.hub.erase_from_hub(&person).await.context(unfinished)?;
         if let Location::Sqlite(path) = &config.store {
             let rewritten = partywall_store_sqlite::rewrite(path).await;

@@ -42,6 +42,18 @@ pub(crate) enum Command {
     /// Make, list and remove people's tokens
     #[command(subcommand, after_help = token::EXAMPLES)]
     Token(token::Token),
+    /// Sign in to a server at its identity provider
+    #[command(after_help = client::login::EXAMPLES)]
+    Login(client::login::LogIn),
+    /// Sign out of a server
+    #[command(after_help = client::login::EXAMPLES)]
+    Logout(client::login::LogOut),
+    /// Show who a server takes you to be
+    #[command(after_help = client::login::EXAMPLES)]
+    Whoami(client::own::Show),
+    /// List the agents that you may use
+    #[command(after_help = client::own::AGENTS_EXAMPLES)]
+    Agents(client::own::Show),
     /// Send a message to a running server, and print the reply as it comes
     Send(client::send::SendMessage),
     /// List, show and cancel tasks on a running server
@@ -49,6 +61,12 @@ pub(crate) enum Command {
     Tasks(client::tasks::Tasks),
     /// Approve or reject the call that a task waits to make
     Approve(client::approve::Approve),
+    /// Write out your conversations and your actors'
+    #[command(after_help = client::own::EXPORT_EXAMPLES)]
+    Export(client::own::Export),
+    /// For operators: see and stop work, suspend people, and report usage
+    #[command(subcommand, after_help = client::admin::EXAMPLES)]
+    Admin(client::admin::Admin),
     /// Stop one person's work, and remove all that she and her agents have stored
     #[command(after_help = erase::EXAMPLES)]
     Erase(erase::Erase),
@@ -68,6 +86,12 @@ impl Command {
             Self::Init(init) => init.run().map(Termination::report),
             Self::Check(check) => block_on(check.run()),
             Self::Token(token) => block_on(token.run()),
+            Self::Login(login) => block_on(login.run()),
+            Self::Logout(logout) => block_on(logout.run()),
+            Self::Whoami(show) => block_on(show.whoami()),
+            Self::Agents(show) => block_on(show.agents()),
+            Self::Export(export) => block_on(export.run()),
+            Self::Admin(admin) => block_on(admin.run()),
             Self::Send(send) => block_on(send.run()),
             Self::Tasks(tasks) => block_on(tasks.run()),
             Self::Approve(approve) => block_on(approve.run()),

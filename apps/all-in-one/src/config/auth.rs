@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use partywall_auth::{ProxyHeaders, TokenDigest, Tokens, jwt::Jwt};
+use axum::http::HeaderName;
+use partywall_auth::{ListedToken, ProxyHeaders, TokenDigest, Tokens, TokensOr};
 use partywall_core::identity::{Gate, Name, Principal};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::jwt;
+use super::jwt::{self, Provider};
 use crate::setting::{self, Node};
 
 pub(crate) struct Auth {
@@ -17,15 +18,29 @@ pub(crate) struct Auth {
 }
 
 pub(crate) enum Policy {
-    Tokens { tokens: Tokens, listed: usize },
-    Jwt(Jwt),
-    Header { secret: Option<TokenDigest> },
+    Tokens {
+        tokens: Tokens,
+        listed: usize,
+    },
+    /// With tokens, services keep theirs beside people.
+    Jwt {
+        provider: Box<Provider>,
+        tokens: Option<Tokens>,
+    },
+    Header {
+        secret: Option<TokenDigest>,
+        groups: Option<HeaderName>,
+    },
     None,
 }
 
 #[derive(Deserialize)]
 struct Section {
-    policy: Option<PolicyName>,
+    #[serde(default, rename = "policy")]
+    _policy: IgnoredAny,
+    #[serde(default, rename = "operators")]
+    _operators: IgnoredAny,
+    groups_header: Option<String>,
     #[serde(default)]
     allowed_actors: Vec<Name>,
     #[serde(default)]
@@ -37,7 +52,7 @@ struct Section {
     _tokens: Vec<IgnoredAny>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 enum PolicyName {
     Tokens,
@@ -54,6 +69,8 @@ struct TokenEntry {
     subject: Name,
     actor: Option<Name>,
     tenant: Option<Name>,
+    #[serde(default)]
+    groups: Vec<Name>,
 }
 
 type Token = (Secret, Principal);
@@ -73,32 +90,66 @@ impl Auth {
             let reason = "expected a whole number from 1 to 8";
             return Err(node.at("max_delegation_depth").error(reason));
         }
-        let policy = match section.policy.unwrap_or(PolicyName::Tokens) {
-            PolicyName::Tokens => {
-                let tokens = read_tokens(&node.at("tokens"))?;
-                Policy::Tokens { listed: tokens.len(), tokens: Tokens::new(tokens) }
+        let tokens = || read_tokens(&node.at("tokens"));
+        let provider = || jwt.into_provider(&node.at("jwt"), max_delegation_depth).map(Box::new);
+        let policy = match node.at("policy").one_or_more()?[..] {
+            [] | [PolicyName::Tokens] => {
+                let tokens = tokens()?;
+                Policy::Tokens { listed: tokens.entries().len(), tokens }
             }
-            PolicyName::Jwt => Policy::Jwt(jwt.into_jwt(&node.at("jwt"), max_delegation_depth)?),
-            PolicyName::Header => {
+            [PolicyName::Jwt] => Policy::Jwt { provider: provider()?, tokens: None },
+            [PolicyName::Jwt, PolicyName::Tokens] | [PolicyName::Tokens, PolicyName::Jwt] => {
+                Policy::Jwt { provider: provider()?, tokens: Some(tokens()?) }
+            }
+            [PolicyName::Header] => {
                 let secret =
                     section.proxy_secret.map(|secret| digest(&node.at("proxy_secret"), &secret));
-                Policy::Header { secret: secret.transpose()? }
+                let groups = section.groups_header.map(|name| name.trim().parse()).transpose();
+                let groups = groups
+                    .map_err(|_| node.at("groups_header").error("expected a header's name"))?;
+                Policy::Header { secret: secret.transpose()?, groups }
             }
-            PolicyName::None => Policy::None,
+            [PolicyName::None] => Policy::None,
+            _ => {
+                return Err(node
+                    .at("policy")
+                    .error("only \"jwt\" and \"tokens\" can be in force together"));
+            }
         };
         let Section { allowed_actors, approval_relayers, .. } = section;
         Ok(Self { policy, allowed_actors, approval_relayers, max_delegation_depth })
     }
 
     pub(crate) fn trusts_anyones_headers(&self) -> bool {
-        matches!(self.policy, Policy::Header { secret: None })
+        matches!(self.policy, Policy::Header { secret: None, .. })
+    }
+
+    pub(crate) fn provider(&self) -> Option<&Provider> {
+        if let Policy::Jwt { provider, .. } = &self.policy { Some(provider) } else { None }
+    }
+
+    /// The listed tokens, if they are in force.
+    pub(crate) fn tokens(&self) -> Option<&Tokens> {
+        match &self.policy {
+            Policy::Tokens { tokens, .. } | Policy::Jwt { tokens: Some(tokens), .. } => {
+                Some(tokens)
+            }
+            _ => None,
+        }
     }
 
     pub(crate) fn gate(&self) -> Gate {
         let gate = match &self.policy {
             Policy::Tokens { tokens, .. } => Gate::new(tokens.clone()),
-            Policy::Jwt(jwt) => Gate::new(jwt.clone()),
-            Policy::Header { secret } => Gate::new(ProxyHeaders::new(*secret)),
+            Policy::Jwt { provider, tokens } => {
+                Gate::new(TokensOr(tokens.clone().unwrap_or_default(), provider.jwt.clone()))
+            }
+            Policy::Header { secret, groups } => Gate::new(
+                groups
+                    .iter()
+                    .map(HeaderName::as_str)
+                    .fold(ProxyHeaders::new(*secret), ProxyHeaders::groups_header),
+            ),
             Policy::None => Gate::new(Principal::local()),
         };
         gate.allow_actors(self.allowed_actors.iter().cloned())
@@ -107,15 +158,16 @@ impl Auth {
 
 /// The allowed actors and the listed tokens alone, without looking up any variable that they name.
 pub(crate) fn read_listed(node: &Node) -> setting::Result<(Vec<Name>, Vec<Token>)> {
-    let Section { policy, allowed_actors, .. } = node.read_part()?;
-    if !matches!(policy, None | Some(PolicyName::Tokens)) {
+    let Section { allowed_actors, .. } = node.read_part()?;
+    let policies = node.at("policy").one_or_more()?;
+    if !(policies.is_empty() || policies.contains(&PolicyName::Tokens)) {
         return Err(node.at("policy").error("only \"tokens\" uses listed tokens"));
     }
     let tokens: Result<_, _> = node.at("tokens").items().iter().map(read_token).collect();
     Ok((allowed_actors, tokens?))
 }
 
-fn read_tokens(list: &Node) -> setting::Result<HashMap<TokenDigest, Principal>> {
+fn read_tokens(list: &Node) -> setting::Result<Tokens> {
     let mut tokens = HashMap::new();
     for node in list.items() {
         let (secret, principal) = read_token(&node)?;
@@ -126,11 +178,15 @@ fn read_tokens(list: &Node) -> setting::Result<HashMap<TokenDigest, Principal>> 
         if digest == TokenDigest::of("") {
             return Err(node.error("sha256 is the digest of an empty secret"));
         }
-        if tokens.insert(digest, principal).is_some() {
+        let mut token = ListedToken::from((digest, principal));
+        token.groups = node.read::<TokenEntry>()?.groups.into_iter().collect();
+        if tokens.insert(digest, token).is_some() {
             return Err(node.error("an earlier entry has the same secret"));
         }
     }
-    Ok(tokens)
+    let list = Tokens::default();
+    list.replace_listed(tokens.into_values());
+    Ok(list)
 }
 
 fn read_token(node: &Node) -> setting::Result<Token> {

@@ -7,10 +7,12 @@ mod acp;
 pub(crate) mod auth;
 #[cfg(test)]
 mod damaged;
+pub(crate) mod governance;
 pub(crate) mod hub;
 mod jwt;
 #[cfg(test)]
 mod reference;
+pub(crate) mod secret_key;
 mod server;
 mod sessions;
 #[cfg(test)]
@@ -23,9 +25,15 @@ use std::{
 };
 
 pub(crate) use auth::{Auth, Policy};
-use partywall_auth::TokenDigest;
+use partywall_auth::{
+    TokenDigest,
+    sign_in::{Client, Sealer},
+};
 use partywall_child::Host;
-use partywall_core::{quota::Memory, sessions::Settings};
+use partywall_core::{
+    quota::Memory,
+    sessions::{Governance, Settings},
+};
 pub(crate) use server::{DEFAULT_LISTEN, LogFormat, Server, TraceScope, is_plain_http};
 use sessions::Limits;
 pub(crate) use sessions::retention;
@@ -34,15 +42,18 @@ use crate::{
     agents::{self, HubIdentity, NoSettings},
     files,
     first_user::FirstUser,
+    login,
     setting::{self, Flag, Node, SettingError, Sources},
     store::{self, Location},
 };
 
-const SECTIONS: &[&str] =
-    &["server", "store", "auth", "sessions", "limits", "a2a", "acp", "hub", "agents"];
+const SECTIONS: &[&str] = &[
+    "server", "store", "auth", "sessions", "limits", "a2a", "acp", "hub", "agents", "budgets",
+    "audit",
+];
 
 /// What SQLite adds to a database's name for each of its files.
-const SQLITE_FILES: [&str; 4] = ["", "-journal", "-shm", "-wal"];
+const SQLITE_FILES: [&str; 5] = ["", "-journal", "-shm", "-wal", secret_key::SUFFIX];
 
 pub(crate) struct Config {
     /// The file's absolute path, if there is one.
@@ -51,6 +62,8 @@ pub(crate) struct Config {
     pub(crate) store: Location,
     pub(crate) auth: Auth,
     pub(crate) sessions: Settings,
+    pub(crate) governance: Governance,
+    pub(crate) secret_key: Option<Sealer>,
     pub(crate) limits: Limits,
     /// One count for sessions and the hub together.
     pub(crate) memory: Memory,
@@ -95,6 +108,8 @@ impl Config {
             sessions.task_ttl = a2a.task_ttl_s.map_or(sessions.task_ttl, retention);
             sessions.lease_ttl = lease_ttl.unwrap_or(sessions.lease_ttl);
             sessions.shares_turns = !for_editor && !matches!(store, Location::Memory);
+            sessions.retain_records =
+                governance::read_retention(&root.at("audit"))?.unwrap_or(sessions.retain_records);
             sessions.approval_relayers.clone_from(&auth.approval_relayers);
 
             let file = sources.file.clone();
@@ -106,6 +121,11 @@ impl Config {
             let agents = agents::read(&root.at("agents"), &host, a2a.forwards_origin())?;
             let config = Self {
                 file,
+                governance: governance::read(&root, &agents)?,
+                secret_key: secret_key::read(
+                    &root.at("server").at("secret_key_env"),
+                    server.secret_key_env.as_deref(),
+                )?,
                 server,
                 store,
                 auth,
@@ -144,7 +164,19 @@ impl Config {
                           dial this server and claim to be anyone";
             return Err(root.at("auth").at("proxy_secret").error(reason));
         }
+        if self.console_client().is_some()
+            && self.secret_key.is_none()
+            && matches!(self.store, Location::Postgres(_))
+        {
+            let reason = format!("it is required to keep sign-ins: {}", secret_key::REQUIRED);
+            return Err(root.at("server").at("secret_key_env").error(reason));
+        }
         Ok(())
+    }
+
+    /// The client as which the console signs people in, if it does.
+    pub(crate) fn console_client(&self) -> Option<&Client> {
+        self.auth.provider()?.console.as_ref().filter(|_| self.server.console)
     }
 
     pub(crate) fn agent_keys(&self) -> Vec<&str> {
@@ -157,21 +189,16 @@ impl Config {
     }
 }
 
-/// The host of this process's children, which keeps the configuration, the store and the first
-/// user's token from them. The configuration need not exist yet.
+/// The host of this process's children, which keeps the configuration, the store and this
+/// user's tokens from them. The configuration need not exist yet.
 fn host(config: &Path, store: &Location) -> anyhow::Result<Host> {
     // On Linux this stays the running program even once an upgrade has replaced its file.
     let this =
         if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
     let mut protected = vec![config.to_owned()];
-    protected.extend(FirstUser::token_file().ok());
+    protected.extend(FirstUser::token_file().into_iter().chain(login::folder()));
     if let Location::Sqlite(database) = store {
-        // SQLite follows a link before it names the others.
-        protected.extend(SQLITE_FILES.map(|suffix| {
-            let mut name = files::canonical(database).into_os_string();
-            name.push(suffix);
-            name.into()
-        }));
+        protected.extend(SQLITE_FILES.map(|suffix| secret_key::beside(database, suffix)));
     }
     let host = Host::new(this, ["confine"]).relative_to(files::folder_of(config));
     Ok(protected.into_iter().fold(host, Host::protect))

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{Config, Node, Policy, Sources};
+use super::{Config, Node, Sources};
 
 const PAGE: &str = include_str!("../../../../docs/configuration.md");
 
 /// Between them, these make the loader visit every table. A new kind of agent needs one.
 const SAMPLES: &[&str] = &[
     "agents.NAME.kind = 'echo'
-     auth.tokens = [{ token = 't', subject = 's' }]",
+     auth.tokens = [{ token = 't', subject = 's' }]
+     budgets = [{ per = 'day', tokens = 1 }]",
     "agents.NAME.kind = 'openai'
      agents.NAME.base_url = 'https://model.test'
      agents.NAME.model = 'm'
@@ -62,7 +63,7 @@ fn in_force(text: &str) -> String {
     let model = Node::with_root(&sources, |root| {
         Ok(root.at("agents").at("NAME").read_part::<partywall_agent_model::Settings>()?)
     });
-    let jwt = if let Policy::Jwt(jwt) = &auth.policy { Some(jwt) } else { None };
+    let jwt = auth.provider().map(|provider| (&provider.jwt, &provider.resource));
     format!(
         "{:?}",
         (

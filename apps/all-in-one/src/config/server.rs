@@ -23,6 +23,7 @@ pub(crate) struct Server {
     pub(crate) default_agent: Option<String>,
     pub(crate) allowed_origins: Vec<Url>,
     pub(crate) console: bool,
+    pub(super) secret_key_env: Option<String>,
     pub(crate) drain_s: u64,
     send_timeout_s: Option<NonZeroU32>,
     #[serde(deserialize_with = "some_socket_address")]
@@ -54,6 +55,7 @@ impl Default for Server {
             default_agent: None,
             allowed_origins: Vec::new(),
             console: true,
+            secret_key_env: None,
             drain_s: 25,
             send_timeout_s: None,
             metrics_listen: None,

@@ -204,3 +204,62 @@ fn a_syntax_error_has_its_line_and_column_and_quotes_nothing() {
     let text = "[agents.a] # “a”\nkind = 'echo'\ntitle = 'a\u{a0}b'";
     assert_eq!(load(text, &[]).agents[0].profile.title.as_deref(), Some("a\u{a0}b"));
 }
+
+#[test]
+fn a_match_or_a_budget_that_could_never_fit_names_its_line() {
+    let jwt = "[auth]\npolicy = 'jwt'\njwt = { issuer = 'https://id.test', audience = 'a', client_id = 'c' }";
+    for (text, named) in [
+        (
+            "[auth]\noperators = [{ grup = 'ops' }]",
+            ":2: auth.operators[0].grup: unknown setting; the nearest is `group`",
+        ),
+        (
+            "[auth]\noperators = [{ actor = 'bot' }]",
+            ":2: auth.operators[0].actor = 'bot': it could never fit",
+        ),
+        ("[auth]\noperators = { group = 'ops' }", ":2: auth.operators: expected a list"),
+        ("[auth]\npolicy = ['jwt', 'none']", ":2: auth.policy = ['jwt', 'none']: only"),
+        (
+            "[agents.a]\nkind = 'echo'\naccess = [{ subject = '*' }]",
+            ":3: agents.a.access[0].subject = '*': it could never fit",
+        ),
+        (
+            "[agents.a]\nkind = 'echo'\nprice.input = -1",
+            ":3: agents.a.price.input = -1: expected a number from 0 up",
+        ),
+        ("[[budgets]]\nper = 'week'", ":2: budgets[0].per = 'week': unknown value"),
+        ("[[budgets]]\nper = 'day'", ":1: budgets[0]: give exactly one of tokens and cost"),
+        (
+            "[[budgets]]\nper = 'day'\ntokens = -1",
+            ":3: budgets[0].tokens = -1: expected a whole number",
+        ),
+        ("[[budgets]]\nper = 'day'\ncost = 5", ":3: budgets[0].cost = 5: it could never be spent"),
+        (
+            "[[budgets]]\nper = 'day'\ntokens = 1\nwho = []",
+            ":4: budgets[0].who = []: it could never fit",
+        ),
+        (
+            "[[budgets]]\nper = 'day'\ntokens = 1\n[[budgets]]\nper = 'month'\ntokens = 9",
+            ":4: budgets[1]: it could never fit",
+        ),
+        (&format!("store.url = 'postgres://db/x'\n{jwt}"), "server.secret_key_env: it is required"),
+    ] {
+        let said = error_of(text, &[]);
+        assert!(said.contains(named), "{said}");
+    }
+    assert!(load(jwt, &[]).console_client().is_some());
+    let variable = error_of("agents.a.kind = 'echo'", &[("AGENTS_A_ACCESS", "finance")]);
+    assert!(variable.contains("in the file"), "{variable}");
+}
+
+#[test]
+fn the_manuals_configuration_for_a_company_is_valid() {
+    let page = include_str!("../../../../docs/company.md");
+    let text = page.split_once("```toml").unwrap().1.split_once("```").unwrap().0;
+    let key = partywall_auth::sign_in::Sealer::new_key().unwrap();
+    let config = load(
+        &text.replace("api_key_env", "api_key"),
+        &[("PARTYWALL_KEYS", &key), ("CONSOLE_SECRET", "s")],
+    );
+    assert!(config.console_client().is_some() && config.governance.budgets.len() == 2);
+}

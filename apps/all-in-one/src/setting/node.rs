@@ -16,8 +16,8 @@ use super::{Result, SettingError, Sources};
 use crate::files::expand_home;
 
 /// A value under any of these names is never shown.
-const SECRET_NAMES: [&str; 7] =
-    ["token", "tokens", "proxy_secret", "api_key", "headers", "env", "keys"];
+const SECRET_NAMES: [&str; 8] =
+    ["client_secret", "token", "tokens", "proxy_secret", "api_key", "headers", "env", "keys"];
 
 #[derive(Clone)]
 pub(crate) struct Node<'a> {
@@ -75,7 +75,7 @@ impl<'a> Node<'a> {
         inner.iter().flat_map(Self::written).collect()
     }
 
-    pub(super) fn is_set(&self) -> bool {
+    pub(crate) fn is_set(&self) -> bool {
         self.in_file.is_some() || self.overridden().is_some()
     }
 
@@ -86,6 +86,18 @@ impl<'a> Node<'a> {
     /// Reads it as `T`. A key that `T` does not have is an error.
     pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T> {
         self.read_with(PhantomData)
+    }
+
+    /// Reads a list, for which one item alone may stand. It is empty only if it is not set.
+    pub(crate) fn one_or_more<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        if !self.is_set() {
+            return Ok(Vec::new());
+        }
+        if self.overridden().is_none() && self.in_file.is_some_and(|it| !it.get_ref().is_array()) {
+            return Ok(vec![self.read()?]);
+        }
+        let all: Vec<T> = self.read()?;
+        if all.is_empty() { Err(self.error("it is empty")) } else { Ok(all) }
     }
 
     pub(super) fn read_with<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value> {
@@ -168,7 +180,8 @@ impl<'a> Node<'a> {
             return "(hidden; it must be a variable's name, not its value)".into();
         }
         if in_secret_table
-            || SECRET_NAMES.contains(&last.split('[').next().unwrap_or(last))
+            || (SECRET_NAMES.contains(&last.split('[').next().unwrap_or(last))
+                && !self.path.starts_with("budgets"))
             || value.contains('{')
         {
             return "(hidden)".into();

@@ -6,7 +6,8 @@ pub(super) fn door(path: &str) -> &'static str {
         Some("a2a" | ".well-known") => "a2a",
         Some("acp") => "acp",
         Some("hub") => "hub",
-        Some("" | "console") => "console",
+        Some("" | "console" | "sign-in" | "sign-out") => "console",
+        Some("admin" | "agents" | "export" | "usage" | "whoami") => "admin",
         Some("healthz" | "readyz") => "health",
         _ => "other",
     }

@@ -76,8 +76,15 @@ impl Opening {
 
 impl Connection {
     /// Makes a channel and sends its invitations.
-    pub async fn create_channel(&self, request: NewChannel) -> Result<Opening, HubError> {
+    pub async fn create_channel(&self, mut request: NewChannel) -> Result<Opening, HubError> {
         let (realm, hub) = (self.acting_as(request.creator_id).await?, self.shared());
+        let creator = self.store().members(&realm, &[request.creator_id]).await?.pop();
+        let hidden =
+            self.hidden(&realm, Some(&creator.ok_or_else(HubError::not_bound)?.owner)).await?;
+        // An id that nobody has, so that every refusal is the one that an unknown identity gets.
+        for invitee in request.participants.iter_mut().filter(|it| hidden.contains(it)) {
+            *invitee = hub.stamp().id();
+        }
         Opening::begin(hub, &realm, hub.stamp().id(), request).await
     }
 

@@ -1,8 +1,11 @@
 //! A connection: its credentials, its bindings and its deliveries.
 
-use std::sync::{
-    Arc, Mutex, OnceLock,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use tokio::{runtime::Handle, task::JoinSet};
@@ -17,6 +20,7 @@ use super::{
 use crate::{
     Signal,
     access::{Action, Scope, gate::AuthError},
+    audience::{Audience, Groups},
     audit,
     hub::{
         AgentId, ChannelId, EndpointId, EnvelopeId, ErrorCode, HubError,
@@ -41,6 +45,8 @@ pub struct Connection {
     /// The first credential, which fixes the tenant.
     own: OnceLock<Scope>,
     credentials: Mutex<JoinSet<()>>,
+    /// The groups that each of them named.
+    groups: Mutex<BTreeMap<Principal, Groups>>,
     lapsed: Signal,
     pub(super) mailbox: Arc<Mailbox>,
     hints: Watch,
@@ -80,6 +86,7 @@ impl Connection {
             endpoint,
             own: OnceLock::new(),
             credentials: Mutex::default(),
+            groups: Mutex::default(),
             lapsed: Signal::new(),
             mailbox,
             hints: shared.store.wakeups().watch(endpoint.into()),
@@ -121,6 +128,7 @@ impl Connection {
                 format!("A connection may present {MAX_CREDENTIALS} credentials: reconnect.");
             return Err(HubError::new(ErrorCode::AuthFailed, message));
         }
+        lock(&self.groups).insert(scope.principal().clone(), scope.groups().clone());
         let (scope, lapsed) = (scope.clone(), self.lapsed.clone());
         if scope.has_lapsed() {
             lapsed.raise();
@@ -270,6 +278,21 @@ impl Connection {
 
     pub(super) fn realm(&self) -> Result<Realm, HubError> {
         Ok(Realm::of(self.scope()?))
+    }
+
+    /// The residents that none of its credentials may use, or none of those that reach `owner`.
+    pub(super) async fn hidden(
+        &self,
+        realm: &Realm,
+        owner: Option<&Principal>,
+    ) -> Result<Vec<AgentId>, HubError> {
+        let counts = |who: &Principal| owner.is_none_or(|owner| who.reaches(owner));
+        let is_among = |audience: &Audience| {
+            lock(&self.groups)
+                .iter()
+                .any(|(who, groups)| counts(who) && audience.includes(who, groups))
+        };
+        self.shared().hidden_residents(realm, is_among).await
     }
 
     /// The credential that speaks for one request. A claim never falls back to the connection's.

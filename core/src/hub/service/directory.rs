@@ -71,23 +71,25 @@ impl Connection {
 
     /// The id of the identity with this name.
     pub async fn find_agent_id(&self, name: &str) -> Result<Option<AgentId>, HubError> {
-        let member = self.shared().member_named(&self.directory().await?, name).await?;
-        Ok(member.map(|member| member.id))
+        let (realm, hidden) = self.directory().await?;
+        let member = self.shared().member_named(&realm, name).await?;
+        Ok(member.map(|member| member.id).filter(|id| !hidden.contains(id)))
     }
 
     /// The names of those of these identities that are registered.
     pub async fn names(&self, agents: &[AgentId]) -> Result<HashMap<AgentId, Name>, HubError> {
-        let (realm, mut names) = (self.directory().await?, HashMap::new());
+        let ((realm, hidden), mut names) = (self.directory().await?, HashMap::new());
         for chunk in agents.chunks(CHUNK) {
             let members = self.store().members(&realm, chunk).await?;
             names.extend(members.into_iter().map(|member| (member.id, member.name)));
         }
+        names.retain(|id, _| !hidden.contains(id));
         Ok(names)
     }
 
     /// Searches the directory.
     pub async fn agents(&self, query: &AgentQuery) -> Result<Vec<Passport>, HubError> {
-        let (realm, limit) = (self.directory().await?, limit_or_default(query.limit));
+        let ((realm, hidden), limit) = (self.directory().await?, limit_or_default(query.limit));
         let by_name = query.sort_by.as_deref() == Some("name");
         let after = |last: &Passport| {
             if by_name { After::Name(last.name.clone()) } else { After::Id(last.agent_id) }
@@ -98,7 +100,9 @@ impl Connection {
         while let Some(start) = next.filter(|_| found.items.len() < limit) {
             let page = self.store().profiles(&realm, start, CHUNK).await?;
             next = page.last().map(|last| after(&last.passport));
-            let listed = page.into_iter().filter(|p| !is_session_identity(&p.passport.name));
+            let listed = page.into_iter().filter(|p| {
+                !is_session_identity(&p.passport.name) && !hidden.contains(&p.passport.agent_id)
+            });
             let matching = listed.filter(|p| matches(&p.passport, &p.resume));
             matching.take(limit - found.items.len()).try_for_each(|p| found.push(p.passport))?;
         }
@@ -112,13 +116,18 @@ impl Connection {
 
     /// An identity's rule.
     pub async fn rule(&self, agent: AgentId) -> Result<Rule, HubError> {
-        let found = self.store().rules(&self.directory().await?, &[agent]).await?.pop();
+        let found = self
+            .store()
+            .rules(&self.showing(agent).await?.ok_or_else(unknown)?, &[agent])
+            .await?
+            .pop();
         Ok(Arc::unwrap_or_clone(found.ok_or_else(unknown)?.1))
     }
 
     /// An identity's skill, in Markdown.
     pub async fn skill(&self, agent: AgentId) -> Result<Option<String>, HubError> {
-        Ok(self.store().skill(&self.directory().await?, agent).await?)
+        let Some(realm) = self.showing(agent).await? else { return Ok(None) };
+        Ok(self.store().skill(&realm, agent).await?)
     }
 
     /// Replaces the resume of an identity that is bound here.
@@ -148,17 +157,28 @@ impl Connection {
     }
 
     async fn profile(&self, agent: AgentId) -> Result<Profile, HubError> {
-        self.store().profile(&self.directory().await?, agent).await?.ok_or_else(unknown)
+        self.store()
+            .profile(&self.showing(agent).await?.ok_or_else(unknown)?, agent)
+            .await?
+            .ok_or_else(unknown)
     }
 
-    /// The realm whose directory this connection may read.
-    async fn directory(&self) -> Result<Realm, HubError> {
+    /// The realm in which to look this identity up, unless it is hidden.
+    async fn showing(&self, agent: AgentId) -> Result<Option<Realm>, HubError> {
+        let (realm, hidden) = self.directory().await?;
+        Ok((!hidden.contains(&agent)).then_some(realm))
+    }
+
+    /// The realm whose directory this connection may read, and who is hidden from it there.
+    async fn directory(&self) -> Result<(Realm, Vec<AgentId>), HubError> {
         let realm = if !self.is_signed_in() && self.shared().settings.public_directory {
             Realm::on_behalf_of(&anonymous())
         } else {
             self.realm()?
         };
-        self.shared().seat_residents(&realm).await.map(|()| realm)
+        self.shared().seat_residents(&realm).await?;
+        let hidden = self.hidden(&realm, None).await?;
+        Ok((realm, hidden))
     }
 }
 

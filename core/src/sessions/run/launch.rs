@@ -10,6 +10,7 @@ use crate::{
     access::Permit,
     agent::turn::Prompt,
     conversation::SessionKey,
+    offload_each_step,
     quota::Share,
     sessions::{Accepted, Caller, Error, Feed},
     store::{Watch, Write},
@@ -63,7 +64,7 @@ impl Launch {
             return Ok(None);
         }
         let Write { task, events, .. } = write;
-        let permit = Permit::to_run(&task);
+        let permit = Permit::to_run_in(&task, caller.scope.known_groups().clone());
         let runner = caller.under(&permit);
         let reader = if self.outlasts_credential { runner.clone() } else { caller };
         let launch = Self { caller: runner.clone(), ..self };
@@ -75,7 +76,8 @@ impl Launch {
         let work = runner.shared.work.clone();
         let run =
             Run { caller: runner, permit, session_owner, handle, writer, spent: Duration::ZERO };
-        work.spawn(Box::pin(run.drive(prompt)).instrument(span));
+        let weight = run.writer.prompt_weight;
+        work.spawn(offload_each_step(weight, Box::pin(run.drive(prompt))).instrument(span));
         log.extend(events);
         Ok(Some(Accepted { view: TaskView::new(task, log), feed, rebuff: None }))
     }

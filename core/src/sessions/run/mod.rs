@@ -1,6 +1,7 @@
 //! One turn, from its place in the queue to its ending.
 
 mod launch;
+mod metering;
 mod writer;
 
 use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
@@ -65,6 +66,7 @@ impl Run {
         self.handle.stop(halt.clone());
         let last = match halt {
             Halt::Settle(state) => Some(Change::State(state)),
+            Halt::Cancel(by) => Some(Change::Cancel(by)),
             Halt::LetGo if self.can_go_on() => Some(Change::HandOver(self.spent)),
             Halt::LetGo => Some(Change::State(State::Failed(Failure::interrupted()))),
             Halt::Ended | Halt::Lost => None,
@@ -115,7 +117,7 @@ impl Run {
         let (shared, owner) = (&self.caller.shared, self.caller.principal());
         let is_barred = shared.gate.as_ref().is_some_and(|gate| gate.bars(owner));
         let (served, in_use) = (shared.agents.for_turn(self.caller.agent()))
-            .filter(|(served, _)| !is_barred && served.agent.serves(owner))
+            .filter(|(served, _)| !is_barred && served.is_for(&self.caller.scope))
             .ok_or_else(|| Halt::Settle(State::Failed(Failure::barred())))?;
         self.caller.served = served;
         Ok(in_use)
@@ -138,13 +140,18 @@ impl Run {
             memory: caller.shared.memory.clone(),
             sink: self.handle.clone(),
             requests,
+            meter: Box::new(metering::TurnMeter {
+                caller: caller.clone(),
+                run: self.handle.clone(),
+            }),
+            reading: None,
         };
         let work = async move {
             if let Some((original, decision)) = mirrored {
                 return mirror(caller, original, decision, turn).await;
             }
             let owner = turn.owner().clone();
-            Ok(Halt::Settle(match caller.served.agent.run(turn).await? {
+            Ok(Halt::Settle(match metering::run(&*caller.served.agent, turn).await? {
                 Ending::Done(reason) => State::Completed(reason),
                 Ending::NeedsInput(question) => State::Asking(question),
                 Ending::NeedsApproval(request) => awaiting(&caller, *request, &owner, true),

@@ -9,6 +9,7 @@ use crate::{
     Incident, Weigh,
     access::{Action, Permit},
     agent::turn::Prompt,
+    principal::Principal,
     quota::{Held, Share},
     sessions::{
         Caller, Error,
@@ -29,6 +30,8 @@ pub(super) enum Change {
     /// Nothing more.
     Output,
     State(State),
+    /// That this principal has cancelled it.
+    Cancel(Principal),
     /// That the turn is free to be taken up, having run for this long here.
     HandOver(Duration),
 }
@@ -42,6 +45,7 @@ pub(super) struct TaskWriter {
     watch: Watch,
     share: Option<Share>,
     _prompt: Held,
+    pub(super) prompt_weight: usize,
     stage: metrics::StageTimer,
     /// An answer that someone else wrote, and that the agent has yet to be given.
     decision: Option<Decision>,
@@ -58,7 +62,8 @@ impl TaskWriter {
         let Launch { caller, share, watch, sure_until, .. } = launch;
         let (mut held, so_far) =
             (caller.memory(), prompt.resumption.iter().map(|it| it.output.weight()).sum::<usize>());
-        held.record(prompt.message.weight() + so_far);
+        let prompt_weight = prompt.message.weight() + so_far;
+        held.record(prompt_weight);
         let room = caller.shared.settings.max_reply_bytes.saturating_sub(so_far);
         let run = caller.shared.runs.register(
             &task,
@@ -75,6 +80,7 @@ impl TaskWriter {
             watch,
             share: Some(share),
             _prompt: held,
+            prompt_weight,
             stage,
             decision: None,
         }
@@ -156,6 +162,10 @@ impl TaskWriter {
             Change::Output if events.is_empty() => return None,
             Change::Output => Write::new(permit, task, events, Timer::Keep),
             Change::State(state) => self.caller.shared.entering(permit, task, events, state),
+            Change::Cancel(by) => {
+                task.canceled_by.get_or_insert(by);
+                self.caller.shared.entering(permit, task, events, State::Canceled)
+            }
             Change::HandOver(spent) => {
                 let hold = task.hold.get_or_insert_default();
                 (hold.holder, hold.spent) = (None, hold.spent + spent);

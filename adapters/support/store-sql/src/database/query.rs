@@ -51,6 +51,14 @@ impl Query {
         Self::new("WITH").push(name_and_columns).push("AS (?)").fill(rows)
     }
 
+    /// The same, if there is a row.
+    pub(crate) fn with_any_rows<const N: usize>(
+        name_and_columns: &'static str,
+        rows: Vec<[Param; N]>,
+    ) -> Option<Self> {
+        (!rows.is_empty()).then(|| Self::with_rows(name_and_columns, rows))
+    }
+
     pub(crate) fn push(mut self, sql: &'static str) -> Self {
         self.sql.extend([sql, " "]);
         self

@@ -5,7 +5,7 @@ use std::time::Duration;
 use partywall_core::{
     ambient::Timestamp,
     hub::{AgentId, ChannelId, EndpointId, EnvelopeId},
-    identity::Name,
+    identity::{Name, Principal},
     offload,
     store::StoreError,
 };
@@ -88,6 +88,20 @@ impl Row {
 
     pub(crate) fn maybe_text(&self, index: usize) -> Result<Option<&str>, StoreError> {
         self.0.text(index).map_err(failed)
+    }
+
+    pub(crate) fn text(&self, index: usize) -> Result<&str, StoreError> {
+        self.maybe_text(index)?.ok_or_else(null)
+    }
+
+    pub(crate) fn name(&self, index: usize) -> Result<Name, StoreError> {
+        self.text(index)?.parse().map_err(failed)
+    }
+
+    /// A principal, from its subject and in the next column its actor, which is empty for the person.
+    pub(crate) fn owner(&self, tenant: &Name, index: usize) -> Result<Principal, StoreError> {
+        let actor = self.text(index + 1)?.parse::<Name>().ok();
+        Ok(Principal::new(self.name(index)?).with_tenant(tenant.clone()).with_actor(actor))
     }
 
     pub(crate) fn uuid(&self, index: usize) -> Result<Uuid, StoreError> {

@@ -11,6 +11,7 @@ use std::ops::Range;
 use partywall_core::{
     access::Permit,
     async_trait,
+    audit::Entry,
     conversation::{Lookup, Place, Session, SessionKey, Standing},
     identity::Scope,
     store::{
@@ -27,6 +28,7 @@ pub(crate) use write::TaskWrite;
 use crate::{
     SqlStore,
     database::{By, Query, json},
+    records::rows,
 };
 
 #[async_trait]
@@ -195,11 +197,19 @@ impl SessionStore for SqlStore {
         Ok(!updated.await?.is_empty())
     }
 
-    async fn delete_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
+    async fn delete_session(
+        &self,
+        permit: &Permit,
+        session: &Session,
+        entry: &Entry,
+    ) -> Result<bool, StoreError> {
         let unchanged = Query::new("turns = ? AND key =")
             .bind(session.turns)
             .append(reached_session(permit.scope(), session.key));
-        Ok(upkeep::delete_sessions(&self.database, By::from(permit.scope()), unchanged).await? > 0)
+        let entry = rows::audit([rows::entry(entry)?]);
+        Ok(upkeep::delete_sessions(&self.database, By::from(permit.scope()), unchanged, entry)
+            .await?
+            > 0)
     }
 }
 
@@ -229,7 +239,7 @@ fn in_stage(stage: Option<Stage>) -> Query {
     }
 }
 
-fn below(query: Query, condition: &'static str, cursor: Option<Cursor>) -> Query {
+pub(crate) fn below(query: Query, condition: &'static str, cursor: Option<Cursor>) -> Query {
     match cursor {
         Some(cursor) => query.push(condition).bind(cursor.at).bind(cursor.id),
         None => query,

@@ -6,9 +6,11 @@ use std::{
 };
 
 use partywall_core::{
+    ambient::Timestamp,
     async_trait,
+    audit::Entry,
     identity::Principal,
-    store::{Erased, StoreError, Upkeep},
+    store::{Erased, StoreError, Suspension, Upkeep},
     task::{Holding, Task, TaskKey},
 };
 use uuid::Uuid;
@@ -16,7 +18,8 @@ use uuid::Uuid;
 use super::reach::reached_by;
 use crate::{
     SqlStore,
-    database::{By, Database, Link, Param, Query},
+    database::{By, Database, Link, Param, Query, Row},
+    records,
 };
 
 const BATCH: usize = 256;
@@ -105,18 +108,35 @@ impl Upkeep for SqlStore {
                     AND (lease_until IS NOT NULL OR status_at > {now} - ?))",
         );
         let is_idle = is_idle.bind(idle).bind(idle);
-        while delete_sessions(&self.database, By::Upkeep, is_idle.clone()).await? > 0 {}
+        while delete_sessions(&self.database, By::Upkeep, is_idle.clone(), None).await? > 0 {}
         Ok(())
     }
 
-    async fn erase(&self, person: &Principal) -> Result<Erased, StoreError> {
+    async fn suspensions(&self) -> Result<Vec<Suspension>, StoreError> {
+        let all = "SELECT tenant, subject, suspended_by, suspended_at FROM people WHERE suspended_at IS NOT NULL";
+        let read = |row: &Row| {
+            let person = |index| {
+                Ok::<_, StoreError>(Principal::new(row.name(index)?).with_tenant(row.name(0)?))
+            };
+            Ok(Suspension {
+                person: person(1)?,
+                by: person(2)?,
+                at: Timestamp::from_micros(row.int(3)?),
+            })
+        };
+        self.database.read(By::Upkeep, Query::new(all)).await?.iter().map(read).collect()
+    }
+
+    async fn erase(&self, person: &Principal, entry: &Entry) -> Result<Erased, StoreError> {
         let mut sessions = 0;
         while let deleted @ 1.. =
-            delete_sessions(&self.database, By::Upkeep, reached_by(person)).await?
+            delete_sessions(&self.database, By::Upkeep, reached_by(person), None).await?
         {
             sessions += deleted;
         }
-        Ok(Erased { sessions, refusals: delete_tasks(&self.database, reached_by(person)).await? })
+        let refusals = delete_tasks(&self.database, reached_by(person)).await?;
+        records::erase(&self.database, person, entry).await?;
+        Ok(Erased { sessions, refusals })
     }
 }
 
@@ -171,11 +191,13 @@ fn holdings(held: &[Holding]) -> Query {
     Query::with_rows("w (session, first_turn, held_by)", held.iter().map(row))
 }
 
-/// Deletes up to a batch of the sessions that meet `condition`, with all that hangs on them.
+/// Deletes up to a batch of the sessions that meet `condition`, with all that hangs on them. `then` runs
+/// with that, if there was one.
 pub(super) async fn delete_sessions(
     database: &Database,
     by: By<'_>,
     condition: Query,
+    then: Option<Query>,
 ) -> Result<usize, StoreError> {
     // The condition is repeated, so that it is checked again on a row that changed meanwhile.
     let delete = Query::new("DELETE FROM sessions WHERE key IN (SELECT key FROM sessions WHERE")
@@ -184,10 +206,14 @@ pub(super) async fn delete_sessions(
         .bind(BATCH)
         .append(condition)
         .push("RETURNING key");
-    database.transact(by, |link| Box::pin(delete_with_dependents(link, delete))).await
+    database.transact(by, |link| Box::pin(delete_with_dependents(link, delete, then))).await
 }
 
-async fn delete_with_dependents(link: &mut Link, delete: Query) -> Result<usize, StoreError> {
+async fn delete_with_dependents(
+    link: &mut Link,
+    delete: Query,
+    then: Option<Query>,
+) -> Result<usize, StoreError> {
     let deleted = link.fetch(delete).await?;
     let keys = deleted.iter().map(|row| row.uuid(0)).collect::<Result<Vec<_>, _>>()?;
     if !keys.is_empty() {
@@ -197,6 +223,7 @@ async fn delete_with_dependents(link: &mut Link, delete: Query) -> Result<usize,
             )
             .await?;
         }
+        link.run(Vec::from_iter(then)).await?;
     }
     Ok(keys.len())
 }

@@ -1,6 +1,6 @@
 //! Applies a batch of task writes with one statement for each kind of change.
 //!
-//! Sessions go first, then tasks, then logs and deliveries. Each step takes only the writes that the one before
+//! Sessions go first, then tasks, then logs, deliveries and records. Each step takes only the writes that the one before
 //! it applied, and every transaction that touches these tables locks them in this order.
 
 use std::{collections::HashSet, sync::Arc};
@@ -11,11 +11,15 @@ use partywall_core::{
     identity::Principal,
     offload,
     store::{Claim, Guard, StoreError, Timer, Write},
+    usage::{Account, Spend},
 };
 use uuid::Uuid;
 
 use super::{deliveries, reach::owner_columns};
-use crate::database::{Batched, By, Link, Param, Query, json};
+use crate::{
+    database::{Batched, By, Link, Param, Query, json},
+    records,
+};
 
 /// A [`Write`], already in the form of the rows that it makes.
 pub(crate) struct TaskWrite {
@@ -27,6 +31,8 @@ pub(crate) struct TaskWrite {
     task: TaskRow,
     segment: Option<[Param; 5]>,
     deliveries: Vec<[Param; 6]>,
+    begins_turn: Option<Account>,
+    audit: Option<[Param; 8]>,
 }
 
 /// Either a new task, with its fingerprint, or a change to one.
@@ -60,7 +66,22 @@ impl TaskWrite {
             .map(|it| deliveries::row(&it, task.log_end))
             .collect::<Result<_, _>>()?;
         let by = write.by().clone();
-        Ok(Self { by, bytes, session, opens, advances, task: task_row?, segment, deliveries })
+        let (begins_turn, audit) = (
+            write.begins_turn.clone(),
+            write.audit.as_ref().map(records::rows::entry).transpose()?,
+        );
+        Ok(Self {
+            by,
+            bytes,
+            session,
+            opens,
+            advances,
+            task: task_row?,
+            segment,
+            deliveries,
+            begins_turn,
+            audit,
+        })
     }
 }
 
@@ -137,9 +158,9 @@ const INSERT_TASKS: Step<17> = Step(
     "w (session, first_turn, tenant, subject, actor, agent, id, context_id, fingerprint, state,
         status_at, turn, revision, record, lease, expiry, holder)",
     "INSERT INTO tasks (session, first_turn, tenant, subject, actor, agent, id, context_id,
-        fingerprint, state, status_at, turn, revision, record, lease_until, expires_at, holder)
+        fingerprint, state, status_at, turn, revision, record, lease_until, expires_at, holder, started_at)
      SELECT session, first_turn, tenant, subject, actor, agent, id, context_id, fingerprint, state,
-        status_at, turn, revision, record, {now} + lease, {now} + expiry, holder
+        status_at, turn, revision, record, {now} + lease, {now} + expiry, holder, status_at
      FROM w WHERE true ON CONFLICT DO NOTHING RETURNING session",
 );
 
@@ -181,11 +202,12 @@ impl<const N: usize> Step<N> {
         link: &mut Link,
         rows: Vec<[Param; N]>,
     ) -> Result<HashSet<Uuid>, StoreError> {
-        if rows.is_empty() {
-            return Ok(HashSet::new());
-        }
-        let applied = link.fetch(Query::with_rows(self.0, rows).push(self.1)).await?;
-        applied.iter().map(|row| row.uuid(0)).collect()
+        let Some(statement) = self.over(rows) else { return Ok(HashSet::new()) };
+        link.fetch(statement).await?.iter().map(|row| row.uuid(0)).collect()
+    }
+
+    fn over(&self, rows: Vec<[Param; N]>) -> Option<Query> {
+        Some(Query::with_any_rows(self.0, rows)?.push(self.1))
     }
 }
 
@@ -224,10 +246,14 @@ impl Batched for TaskWrite {
         let mut applied = insert_tasks(link, &writes).await?;
         applied.extend(UPDATE_TASKS.run(link, rows(&writes, |w| &w.task.update)).await?);
         writes.retain(|write| applied.contains(&write.session));
-        APPEND_SEGMENTS.run(link, rows(&writes, |w| &w.segment)).await?;
-        OWE_DELIVERIES
-            .run(link, writes.iter().flat_map(|w| w.deliveries.clone()).collect())
-            .await?;
+        let turns = writes.iter().filter_map(|w| Some((w.begins_turn.clone()?, Spend::TURN)));
+        let dependents = [
+            APPEND_SEGMENTS.over(rows(&writes, |w| &w.segment)),
+            OWE_DELIVERIES.over(writes.iter().flat_map(|w| w.deliveries.clone()).collect()),
+            records::rows::audit(rows(&writes, |w| &w.audit)),
+            records::rows::count(turns)?,
+        ];
+        link.write_together(dependents.into_iter().flatten().collect()).await?;
 
         let opened_in_vain: Vec<_> = opened.difference(&applied).copied().collect();
         if !opened_in_vain.is_empty() {

@@ -4,7 +4,7 @@ use std::{mem, process::ExitCode, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use partywall_agent_a2a::client::{
-    Error, Events, Method,
+    Connection, Error, Events, Method,
     reply::{Address, Event, Status, Task},
 };
 use partywall_core::{
@@ -12,9 +12,10 @@ use partywall_core::{
     content::{Artifact, Message, Part},
     task::Stage,
 };
+use serde_json::json;
 use tokio::{
     signal::unix::{SignalKind, signal},
-    time::timeout,
+    time::{sleep, timeout},
 };
 use uuid::Uuid;
 
@@ -28,6 +29,7 @@ use crate::terminal::{note, one_line, print, print_json, shell_word};
 const REPLY: &str = "response";
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
+const REJOIN_PAUSE: Duration = Duration::from_millis(500);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where a message goes.
@@ -50,29 +52,39 @@ pub(super) async fn send_and_follow(
     let mut printer = Printer { is_quiet: json, ..Printer::default() };
     let following = async {
         let (task, mut events) =
-            open(server, &message, &to).await.map_err(|error| match (error, &to) {
-                (Error::Rpc { code: TASK_NOT_FOUND, .. }, To::Task(_)) => {
-                    anyhow!("that task is your actor's: only it can answer, and you can cancel")
+            open(server.connection().await?, &message, &to).await.map_err(|error| {
+                match (error, &to) {
+                    (Error::Rpc { code: TASK_NOT_FOUND, .. }, To::Task(_)) => {
+                        anyhow!("that task is your actor's: only it can answer, and you can cancel")
+                    }
+                    (error, _) => server.explain(error),
                 }
-                (error, _) => server.explain(error),
             })?;
         let earlier = match to {
             To::Task(earlier) if earlier.address == task.address => &earlier.artifacts[..],
             _ => &[],
         };
-        address = Some(task.address);
+        let id = &address.insert(task.address).task_id;
         printer.snapshot(&task.artifacts, earlier)?;
         let mut status = task.status;
-        while matches!(status.stage, Stage::Submitted | Stage::Working) {
-            match events.next().await.map_err(|error| server.explain(error))? {
-                Some(Event::Artifact(_, chunk)) => printer.chunk(chunk)?,
-                Some(Event::Status(_, next)) => status = next,
-                Some(_) => continue,
-                None => bail!("the server hung up"),
+        while is_under_way(&status) {
+            match events.next().await {
+                Ok(Some(Event::Artifact(_, chunk))) => printer.chunk(chunk)?,
+                Ok(Some(Event::Status(_, next))) => status = next,
+                Ok(Some(_)) => continue,
+                cut => {
+                    let why = cut.map_or_else(
+                        |error| server.explain(error),
+                        |_| anyhow!("the server hung up"),
+                    );
+                    let (task, more) = rejoin(server, id).await.map_err(|_| why)?;
+                    task.artifacts.into_iter().try_for_each(|it| printer.chunk(it.into()))?;
+                    (status, events) = (task.status, more.unwrap_or(events));
+                }
             }
             printer.tool_call(&status)?;
         }
-        Ok(status)
+        anyhow::Ok(status)
     };
     let outcome = tokio::select! {
         outcome = following => Some(outcome),
@@ -97,12 +109,12 @@ pub(super) async fn send_and_follow(
 }
 
 async fn open<'a>(
-    server: &'a Server,
+    connection: Connection<'a>,
     message: &Message,
     to: &To<'_>,
 ) -> Result<(Task, Events<'a>), Error> {
     let send = async |context: Option<&str>, task: Option<&str>| {
-        let mut events = server.connection().send(message, context, task).await?;
+        let mut events = connection.send(message, context, task).await?;
         Ok((events.next_task().await?, events))
     };
     match to {
@@ -117,6 +129,27 @@ async fn open<'a>(
             sent => sent,
         },
     }
+}
+
+/// A stream ends when its token expires or its replica stops, and its task goes on.
+async fn rejoin<'a>(server: &'a Server, id: &str) -> anyhow::Result<(Task, Option<Events<'a>>)> {
+    sleep(REJOIN_PAUSE).await;
+    let connection = server.connection().await?;
+    let subscribed = async {
+        let mut events = connection.open(Method::Subscribe, json!({ "id": id })).await?;
+        Ok::<_, Error>((events.next_task().await?, Some(events)))
+    };
+    match subscribed.await {
+        Ok(following) => Ok(following),
+        Err(error) => {
+            let task = connection.task(id).await?;
+            if is_under_way(&task.status) { Err(error.into()) } else { Ok((task, None)) }
+        }
+    }
+}
+
+fn is_under_way(status: &Status) -> bool {
+    matches!(status.stage, Stage::Submitted | Stage::Working)
 }
 
 async fn conclude(

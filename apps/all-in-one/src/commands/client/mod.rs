@@ -1,8 +1,12 @@
-//! The commands that are a client of a running server, through its A2A door.
+//! The commands that are a client of a running server.
 
+pub(super) mod admin;
 pub(super) mod approve;
 mod follow;
+pub(super) mod login;
+pub(super) mod own;
 mod report;
 pub(super) mod send;
 mod server;
+mod site;
 pub(super) mod tasks;

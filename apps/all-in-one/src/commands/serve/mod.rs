@@ -69,7 +69,7 @@ impl Serve {
             services::sessions(&config, &store).notifier(pusher.clone()).gate(gate.clone()).start();
         let _answering = hub.answer_with(sessions.clone());
         let Doors { routes, public_url, acp } =
-            doors::open(&config, bound, &sessions, &hub, gate.clone(), pusher)?;
+            doors::open(&config, bound, &store, &sessions, &hub, gate.clone(), pusher)?;
         let reloadable = Reloadable { sessions: sessions.clone(), hub: hub.clone(), gate };
         let reloading = Reloader::start(&config, flags, reloadable, bound, hangups);
         let routes = telemetry.observe(routes);

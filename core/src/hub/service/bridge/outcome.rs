@@ -19,19 +19,25 @@ impl Outcome {
         let log = Vec::from_iter(view.standing());
         let before_ending = log.split_last().map_or(&[][..], |(_, before)| before);
         let turn = before_ending.rsplit(|event| is_question(event)).next().unwrap_or_default();
-        Self::new(Some(view.task.id), view.state(), turn.iter().copied().filter_map(Event::output))
+        Self::new(
+            Some(view.task.id),
+            view.state(),
+            view.task.status.remark(),
+            turn.iter().copied().filter_map(Event::output),
+        )
     }
 
     /// A failure is told in place of what went before it.
     pub(super) fn new<'a>(
         task: Option<TaskId>,
         state: &State,
+        remark: Option<&str>,
         output: impl Iterator<Item = &'a Output> + Clone,
     ) -> Self {
         let told = |words| Self { task, state: state.clone(), words };
         let closing = match state {
             State::Failed(failure) => return told(failure.text.clone()),
-            State::Canceled => return told("The task was cancelled.".into()),
+            State::Canceled => return told(remark.unwrap_or("The task was cancelled.").into()),
             State::Asking(parts) | State::Rejected(parts) => &parts[..],
             _ => &[],
         };

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::residence;
 use crate::{
     agent::Profile,
+    audience::Audience,
     hub::{
         AgentId, ChannelType, Hub, HubError, Patterns, Registration, Resume, Rule, service::Shared,
         store::Realm,
@@ -36,6 +37,7 @@ pub(in crate::hub::service) struct Residents {
 struct Resident {
     summary: String,
     max_answers: usize,
+    access: Audience,
 }
 
 impl Residents {
@@ -56,7 +58,11 @@ impl Residents {
 fn entry((agent, max_answers): (&Profile, usize)) -> (String, Resident) {
     (
         agent.key.clone(),
-        Resident { summary: agent.description.clone().unwrap_or_default(), max_answers },
+        Resident {
+            summary: agent.description.clone().unwrap_or_default(),
+            max_answers,
+            access: agent.access.clone(),
+        },
     )
 }
 
@@ -70,6 +76,26 @@ impl Hub {
 }
 
 impl Shared {
+    /// The residents whose access lists leave the asker out. To her they do not exist.
+    pub(in crate::hub::service) async fn hidden_residents(
+        &self,
+        realm: &Realm,
+        is_among: impl Fn(&Audience) -> bool,
+    ) -> Result<Vec<AgentId>, HubError> {
+        let names = {
+            let all = lock(&self.settings.residents.by_name);
+            let closed = all
+                .iter()
+                .filter(|(_, it)| it.access != Audience::Everyone && !is_among(&it.access));
+            Vec::from_iter(closed.map(|(name, _)| name.clone()))
+        };
+        let mut hidden = Vec::new();
+        for name in names {
+            hidden.extend(self.member_named(realm, &name).await?.map(|member| member.id));
+        }
+        Ok(hidden)
+    }
+
     /// Makes a tenant's directory hold the configured residents, and no others.
     pub(in crate::hub::service) async fn seat_residents(
         &self,

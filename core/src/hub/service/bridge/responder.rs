@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use super::{outcome::Outcome, residence};
 use crate::{
     BoxError,
-    access::Permit,
     content::{Message, Part},
     hub::{
         AgentId, ChannelId, Envelope, EnvelopeId, ErrorCode, HubError, Object, event,
@@ -92,8 +91,7 @@ impl Responder {
         let Some(&place) = self.log.unanswered.front() else { return Ok(false) };
         let text = self.hub.store.log(&self.realm, self.channel, place..=place).await?.pop();
         let text = text.ok_or("the channel is gone")?.envelope;
-        let permit = Permit::to_run(&asker);
-        let Some(caller) = self.sessions.caller(permit.scope(), self.agent.as_str()) else {
+        let Some(caller) = self.sessions.caller_for(&asker, self.agent.as_str()).await? else {
             return self.close("not_served").await;
         };
         let outcome = match self.earlier_outcome(&caller, &text).await? {
@@ -124,7 +122,12 @@ impl Responder {
                     let mut tasks =
                         caller.tasks(query).await?.tasks.into_iter().map(|view| view.task);
                     let task = tasks.find(|task| task.turn == exchange.turn).map(|task| task.id);
-                    return Ok(Some(Outcome::new(task, &exchange.state, exchange.output.iter())));
+                    return Ok(Some(Outcome::new(
+                        task,
+                        &exchange.state,
+                        exchange.remark,
+                        exchange.output.iter(),
+                    )));
                 }
                 Some(said) if EnvelopeId::parse(said).is_some() => break,
                 _ => {}

@@ -1,0 +1,23 @@
+//! partywall's routes for running it in a company, as an axum router.
+//!
+//! Under `/admin/` an operator sees and stops her tenant's work, and never its content. At `/whoami`,
+//! `/agents`, `/usage` and `/export` anyone gets what is her own.
+//!
+//! ```
+//! use partywall_admin_http::{AdminDoor, Entrance};
+//! use partywall_core::{identity::Gate, sessions::Sessions};
+//!
+//! fn routes(sessions: Sessions, gate: Gate) -> axum::Router {
+//!     AdminDoor::new(sessions, Entrance::new(gate)).into_router()
+//! }
+//! ```
+
+mod door;
+mod export;
+mod operators;
+mod own;
+mod render;
+mod request;
+
+pub use door::AdminDoor;
+pub use partywall_http::Entrance;

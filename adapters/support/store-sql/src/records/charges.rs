@@ -1,0 +1,105 @@
+//! Changes to reservations that need no judging, a batch at a time.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use partywall_core::{
+    async_trait,
+    identity::Principal,
+    store::StoreError,
+    usage::{Reservation, Spend},
+};
+use uuid::Uuid;
+
+use super::rows::{self, USAGE_COLUMNS};
+use crate::database::{Batched, By, Link, Param, Query};
+
+pub(crate) struct ChargeWrite {
+    pub(super) person: Principal,
+    pub(super) id: Uuid,
+    pub(super) change: Change,
+}
+
+pub(super) enum Change {
+    Open(Box<[Param; 12]>),
+    Extend(Spend, Duration),
+    Settle(Spend),
+}
+
+#[rustfmt::skip]
+pub(super) fn row(reservation: &Reservation, term: Duration) -> Result<[Param; 12], StoreError> {
+    let [tenant, subject, day, kind, agent, groups, turns, input, output, nanos] =
+        rows::usage(&reservation.account, reservation.estimate)?;
+    Ok([reservation.id.into(), tenant, subject, day, kind, agent, groups, turns, input, output, nanos, term.into()])
+}
+
+pub(super) fn open(reservations: Vec<[Param; 12]>) -> Option<Query> {
+    let columns = "w (id, tenant, subject, day, kind, agent, group_names, turns, input_tokens, output_tokens, nanos, term)";
+    let insert =
+        Query::with_any_rows(columns, reservations)?.push("INSERT INTO reservations SELECT id,");
+    Some(insert.push(USAGE_COLUMNS).push(", {now} + term FROM w WHERE true ON CONFLICT DO NOTHING"))
+}
+
+/// Removes the reservations that meet `condition`, and counts each as `spent` has it or at its estimate.
+/// The account is the stored one, since its subject may have been erased meanwhile.
+pub(super) async fn settle(
+    link: &mut Link,
+    condition: Query,
+    spent: &HashMap<Uuid, Spend>,
+) -> Result<(), StoreError> {
+    let remove = Query::new("DELETE FROM reservations WHERE").append(condition);
+    let mut settled = Vec::new();
+    for row in link.fetch(remove.push("RETURNING").push(USAGE_COLUMNS).push(", id")).await? {
+        let (account, estimate) = rows::read_usage(&row)?;
+        settled.push((account, spent.get(&row.uuid(10)?).copied().unwrap_or(estimate)));
+    }
+    link.run(Vec::from_iter(rows::count(settled)?)).await
+}
+
+#[async_trait]
+impl Batched for ChargeWrite {
+    type Key = Uuid;
+    type Outcome = ();
+
+    fn key(&self) -> Uuid {
+        self.id
+    }
+
+    fn by(&self) -> By<'_> {
+        By::Subject(&self.person)
+    }
+
+    fn bytes(&self) -> usize {
+        if let Change::Open(row) = &self.change { row.iter().map(Param::bytes).sum() } else { 0 }
+    }
+
+    async fn apply(
+        link: &mut Link,
+        batch: &[Arc<Self>],
+        _: bool,
+    ) -> Result<Vec<Option<()>>, StoreError> {
+        let (mut opened, mut extended, mut spent) = (Vec::new(), Vec::new(), HashMap::new());
+        for Self { id, change, .. } in batch.iter().map(Arc::as_ref) {
+            match change {
+                Change::Open(row) => opened.push((**row).clone()),
+                Change::Extend(it, term) => extended.push([
+                    (*id).into(),
+                    it.input_tokens.into(),
+                    it.output_tokens.into(),
+                    it.nanos.into(),
+                    (*term).into(),
+                ]),
+                Change::Settle(spend) => _ = spent.insert(*id, *spend),
+            }
+        }
+        let extend =
+            "UPDATE reservations AS r SET input_tokens = w.input, output_tokens = w.output,
+            nanos = w.cost, lapses_at = {now} + w.term FROM w WHERE r.id {is_key} AND r.id = w.id";
+        let extend = Query::with_any_rows("w (id, input, output, cost, term)", extended)
+            .map(|rows| rows.push(extend));
+        link.write_together(open(opened).into_iter().chain(extend).collect()).await?;
+        if !spent.is_empty() {
+            settle(link, Query::new("id").among(spent.keys().copied()), &spent).await?;
+        }
+        Ok(vec![Some(()); batch.len()])
+    }
+}
