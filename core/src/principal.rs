@@ -73,6 +73,12 @@ impl Principal {
             && (self.is_person() || self.actor == owner.actor)
     }
 
+    /// Stands for its [key](Self::key), which may be too long to index.
+    #[doc(hidden)]
+    pub fn digest(&self) -> uuid::Uuid {
+        crate::ambient::digest(&self.key())
+    }
+
     /// The three parts as one string, joined by U+001F, which no part can contain.
     pub fn key(&self) -> String {
         let actor = self.actor.as_ref().map_or("", Name::as_str);

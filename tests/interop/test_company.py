@@ -158,7 +158,9 @@ def test_a_provider_that_is_down_or_refuses_loses_nothing_typed(company, profile
 def test_a_sign_in_that_another_browser_began_signs_nobody_in(company, profile):
     his = profile().new_page()
     his.goto(f"{company.url}/sign-in")
-    his.context.clear_cookies(name=next(it["name"] for it in his.context.cookies() if "partywall" in it["name"]))
+    his.context.clear_cookies(
+        name=next(it["name"] for it in his.context.cookies() if "partywall" in it["name"])
+    )
     at_provider(his, "mallory")
     expect(his.get_by_role("alert").filter(has_text="another browser")).to_be_visible()
     assert not [it for it in his.context.cookies() if it["name"].endswith("-ticket")]
@@ -190,6 +192,8 @@ def test_commands_go_on_past_a_token_and_a_replica(company, profile, machine, mo
 
 
 def test_an_editor_keeps_its_session_past_a_token_and_a_replica(company, profile, machine, model):
+    machine.log_in(profile().new_page(), company.url, "bob")
+    logins = {file: file.read_bytes() for file in machine.home.rglob("logins/*.json")}
     machine.log_in(profile().new_page(), company.url, "alice")
     url = f"{company.url.replace('http', 'ws')}/acp/assistant"
 
@@ -208,7 +212,15 @@ def test_an_editor_keeps_its_session_past_a_token_and_a_replica(company, profile
             assert await editor.say(session, "three") == "you said: three"
             assert (await editor.load(session))[:2] == ["one", "you said: one"]
 
-            turn = await editor.begin(session, model)
+            await asyncio.to_thread(machine.run, "logout")
+            with pytest.raises(acp.RequestError, match="partywall login"):
+                await editor.new()
+            for name, kept in logins.items():
+                name.write_bytes(kept)
+            with pytest.raises(acp.RequestError, match="Session not found"):
+                await editor.say(session, "as bob")
+
+            turn = await editor.begin(await editor.new(), model)
             company.spare.kill()
             with pytest.raises(acp.RequestError, match="session is kept"):
                 await turn

@@ -1,7 +1,6 @@
 """The console, in headless Chromium."""
 
 import json
-import os
 import re
 
 import pytest

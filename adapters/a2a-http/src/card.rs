@@ -19,7 +19,7 @@ pub(crate) async fn respond(door: &A2aDoor, profile: &Profile, headers: &HeaderM
     let mut card = card(door, profile, &url, door.sessions.skills(&profile.key).await);
     let version = headers.get("a2a-version").and_then(|v| Dialect::of_version(v.to_str().ok()?));
     if version.map_or(door.settings.card_for_0_3, |version| version == Dialect::V03) {
-        add_old_fields(&mut card, &url);
+        add_old_fields(&mut card, &url, discovery_url(door));
     }
     let body = card.to_string();
     let etag = format!("\"{}\"", hex::encode(&Sha256::digest(&body)[..16]));
@@ -72,8 +72,7 @@ fn card(door: &A2aDoor, profile: &Profile, url: &str, mut skills: Vec<Skill>) ->
             json!({ "bearer": { "httpAuthSecurityScheme": { "scheme": "Bearer" } } });
         card["securityRequirements"] = json!([{ "schemes": { "bearer": { "list": [] } } }]);
     }
-    if let Some(issuer) = &door.settings.issuer {
-        let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+    if let Some(url) = discovery_url(door) {
         card["securitySchemes"]["openid"] =
             json!({ "openIdConnectSecurityScheme": { "openIdConnectUrl": url } });
         card["securityRequirements"] =
@@ -82,8 +81,15 @@ fn card(door: &A2aDoor, profile: &Profile, url: &str, mut skills: Vec<Skill>) ->
     card
 }
 
+fn discovery_url(door: &A2aDoor) -> Option<String> {
+    Some(format!(
+        "{}/.well-known/openid-configuration",
+        door.settings.issuer.as_ref()?.trim_end_matches('/')
+    ))
+}
+
 /// A client that does not say that it speaks 1.0 may speak 0.3, whose card needs these.
-fn add_old_fields(card: &mut Value, url: &str) {
+fn add_old_fields(card: &mut Value, url: &str, discovery_url: Option<String>) {
     card["url"] = url.into();
     card["preferredTransport"] = "JSONRPC".into();
     card["protocolVersion"] = "0.3.0".into();
@@ -94,8 +100,7 @@ fn add_old_fields(card: &mut Value, url: &str) {
     }
     if let Some(openid) = card.pointer_mut("/securitySchemes/openid") {
         openid["type"] = "openIdConnect".into();
-        openid["openIdConnectUrl"] =
-            openid["openIdConnectSecurityScheme"]["openIdConnectUrl"].clone();
+        openid["openIdConnectUrl"] = discovery_url.into();
         card["security"] = json!([{ "bearer": [] }, { "openid": [] }]);
     }
 }

@@ -1,7 +1,7 @@
 //! The routes under `/admin/`.
 
 use axum::{Json, extract::Path, http::StatusCode};
-use partywall_core::{identity::Name, store::Grouping};
+use partywall_core::{identity::Name, sessions::Error, store::Grouping};
 use partywall_http::Denial;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -50,7 +50,14 @@ pub(crate) async fn usage(her: Operating, Params(report): Params<Report>) -> Ans
 }
 
 pub(crate) async fn cancel(her: Operating, Path(id): Path<String>) -> Answer {
-    if !her.operator.cancel(id.parse()?).await? {
+    let cancelled =
+        async { her.operator.cancel(id.parse()?).await }.await.map_err(|error| match error {
+            Error::TaskNotFound => {
+                Denial::new(StatusCode::NOT_FOUND, "No unfinished task has that id.")
+            }
+            other => other.into(),
+        });
+    if !cancelled? {
         return Err(Denial::new(StatusCode::CONFLICT, "The task had already ended."));
     }
     Ok(Json(json!({ "id": id, "state": "canceled" })))

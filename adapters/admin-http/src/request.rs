@@ -8,7 +8,7 @@ use axum::{
 };
 use partywall_core::{
     audit,
-    identity::{Name, Scope},
+    identity::Scope,
     quota::Share,
     sessions::{Operator, Sessions},
     store::{Days, Selection},
@@ -40,7 +40,7 @@ pub(crate) struct Params<T>(pub(crate) T);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Listing {
-    subject: Option<Name>,
+    subject: Option<String>,
     cursor: Option<String>,
     limit: Option<usize>,
 }
@@ -85,7 +85,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
 impl Listing {
     pub(crate) fn selection(self) -> Result<Selection, Denial> {
         Ok(Selection {
-            subject: self.subject,
+            subject: parsed("subject", self.subject)?,
             after: parsed("cursor", self.cursor)?,
             limit: limit(self.limit)?,
         })

@@ -107,7 +107,7 @@ export async function request(method, path, signal, body) {
   const token = sessionStorage.getItem(TOKEN_KEY);
   if (token !== null) headers.set("Authorization", `Bearer ${token}`);
   const response = await fetch(path, { method, headers, body, signal });
-if (response.ok) return response;
+  if (response.ok) return response;
   // A proxy's own error page is not JSON.
   const answer = await response.json().catch(() => null);
   const message = answer?.detail ?? `The server answered ${response.status}.`;

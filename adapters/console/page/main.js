@@ -68,16 +68,19 @@ function take(latest) {
   if (isArriving) {
     const { subject, tenant } = latest.you;
     byId("you").replaceChildren(exact(tenant === "default" ? subject : `${subject} · ${tenant}`));
-        arrive(latest.you);
+    arrive(latest.you);
     draft.focus();
   }
   const options = latest.agents.map(({ title, key }) => new Option(title, key));
   const shown = [...picker.options];
-  if (options.length !== shown.length || options.some((it, n) => !it.isEqualNode(shown[n] ?? null))) {
+  if (
+    options.length !== shown.length ||
+    options.some((it, n) => !it.isEqualNode(shown[n] ?? null))
+  ) {
     picker.replaceChildren(...options);
   }
   byId("views").hidden = !latest.operator;
-showApprovals(latest.tasks);
+  showApprovals(latest.tasks);
   showTasks(latest.tasks);
   showPlace();
 }

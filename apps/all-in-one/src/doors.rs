@@ -30,6 +30,8 @@ pub(crate) struct Doors {
     pub(crate) public_url: Url,
     /// Kept so that its connections can be closed.
     pub(crate) acp: AcpDoor,
+    /// Kept so that its refreshes can be waited for.
+    pub(crate) sign_in: Option<BrowserSignIn>,
 }
 
 pub(crate) fn open(
@@ -74,18 +76,24 @@ pub(crate) fn open(
         for_people = for_people
             .merge(console.signs_in_at_issuer(config.console_client().is_some()).into_router());
     }
+    let mut sign_in = None;
     if let Some(client) = config.console_client().cloned() {
         let sealer = sealer(config.secret_key.as_ref(), &config.store)?;
-        for_people =
-            BrowserSignIn::new(client, sealer, store.secrets.clone(), entrance, &public_url)
-                .around(for_people);
+        let browsers =
+            BrowserSignIn::new(client, sealer, store.secrets.clone(), entrance, &public_url);
+        for_people = sign_in.insert(browsers).clone().around(for_people);
     }
     routes = routes.merge(for_people);
     if let Some(provider) = config.auth.provider() {
         routes = provider.resource.clone().around(&public_url, routes);
     }
     let routes = routes.fallback(async || Denial::new(StatusCode::NOT_FOUND, "No such route."));
-    Ok(Doors { routes: with_cors(routes, &config.server.allowed_origins), public_url, acp })
+    Ok(Doors {
+        routes: with_cors(routes, &config.server.allowed_origins),
+        public_url,
+        acp,
+        sign_in,
+    })
 }
 
 fn a2a_settings(config: &Config) -> partywall_a2a_http::Settings {

@@ -16,7 +16,10 @@ use partywall_auth::{
 };
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
-use tokio::task::spawn_blocking;
+use tokio::{
+    sync::{Mutex, MutexGuard},
+    task::spawn_blocking,
+};
 use url::Url;
 
 use crate::{files, terminal::shell_word};
@@ -34,6 +37,23 @@ struct Kept {
     began: SystemTime,
     registration: Registration,
     tokens: TokenSet,
+}
+
+/// Held by the one refresh that is under way. It has a task of its own, since one that is dropped
+/// halfway would lose the next refresh token.
+static REFRESHING: Mutex<()> = Mutex::const_new(());
+
+/// She has to log in again.
+#[derive(Debug, thiserror::Error)]
+#[error("you are not signed in ({why}): run `partywall login {server}`")]
+pub(crate) struct NotSignedIn {
+    why: String,
+    server: String,
+}
+
+/// Call it before exiting.
+pub(crate) async fn finish_refreshing() {
+    drop(REFRESHING.lock().await);
 }
 
 pub(crate) fn folder() -> anyhow::Result<PathBuf> {
@@ -87,10 +107,18 @@ impl Login {
         })
     }
 
-    /// A current access token. Her other commands wait meanwhile, since a refresh token may work only once.
+    /// A current access token. It waits for the issuer only if the last one has expired.
     pub(crate) async fn token(&self) -> anyhow::Result<String> {
-        // A refresh that is dropped halfway would lose the next refresh token.
-        tokio::spawn(self.clone().refreshed()).await?
+        let tokens = self.read()?.tokens;
+        match tokens.access_token() {
+            Some(current) => {
+                if let Some(turn) = REFRESHING.try_lock().ok().filter(|_| tokens.is_due()) {
+                    tokio::spawn(self.clone().refreshed(turn));
+                }
+                Ok(current.into())
+            }
+            None => tokio::spawn(self.clone().refreshed(REFRESHING.lock().await)).await?,
+        }
     }
 
     /// Returns once it is gone from this machine, with what came of telling the issuer.
@@ -101,7 +129,8 @@ impl Login {
         Ok(async { kept?.revoke().await }.await)
     }
 
-    async fn refreshed(self) -> anyhow::Result<String> {
+    /// Her other commands wait meanwhile, since a refresh token may work only once.
+    async fn refreshed(self, _turn: MutexGuard<'static, ()>) -> anyhow::Result<String> {
         let _lock = self.lock().await?;
         let mut kept = self.read()?;
         if kept.tokens.is_due() {
@@ -119,10 +148,7 @@ impl Login {
     }
 
     fn over(&self, why: impl std::fmt::Display) -> anyhow::Error {
-        anyhow!(
-            "you are not signed in ({why}): run `partywall login {}`",
-            shell_word(self.server.as_str())
-        )
+        NotSignedIn { why: why.to_string(), server: shell_word(self.server.as_str()) }.into()
     }
 
     fn read(&self) -> anyhow::Result<Kept> {

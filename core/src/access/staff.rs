@@ -2,7 +2,7 @@
 //! was last seen in.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -19,19 +19,27 @@ const TRUSTED_FOR: Duration = Duration::from_secs(60);
 /// Sign-in waits no longer for the store, and then goes by what this process knows.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// What a store has on a person.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// What a store has on a principal.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sighting {
-    /// The groups that she was last seen in.
-    pub groups: Groups,
-    /// Whether she is suspended.
-    pub is_suspended: bool,
+    pub(crate) groups: Groups,
+    is_suspended: bool,
+}
+
+impl Sighting {
+    /// From the groups last seen for it, and for its person. An actor that names none goes by hers.
+    pub fn new(who: &Principal, own: Groups, hers: Groups, is_suspended: bool) -> Self {
+        Self {
+            groups: if who.is_person() || !own.names().is_empty() { own } else { hers },
+            is_suspended,
+        }
+    }
 }
 
 /// The store, as far as a gate needs it.
 #[async_trait]
 pub(crate) trait Records: Send + Sync {
-    async fn sight(&self, person: &Principal, groups: Option<&Groups>) -> Option<Sighting>;
+    async fn sight(&self, who: &Principal, groups: &Groups) -> Option<Sighting>;
 }
 
 #[derive(Default)]
@@ -41,15 +49,21 @@ pub(crate) struct Staff(Mutex<Known>);
 struct Known {
     records: Option<Arc<dyn Records>>,
     suspended: BTreeSet<Principal>,
-    /// Each with the time at which the store last had those groups.
-    present: HashMap<Principal, (Presence, Option<Instant>)>,
+    present: BTreeMap<Principal, Seen>,
 }
 
-/// What a scope keeps of its person.
+#[derive(Default)]
+struct Seen {
+    presence: Presence,
+    /// What its credential named, and when the store last had that.
+    stored: Option<(Groups, Instant)>,
+}
+
+/// What a scope keeps.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Presence {
     pub(super) groups: Groups,
-    /// Counted, to tell when no scope of hers is left.
+    /// Counted, to tell when no scope is left.
     pub(super) suspension: Arc<Signal>,
 }
 
@@ -61,12 +75,14 @@ impl Staff {
     /// The scopes of whoever is among these lapse.
     pub(crate) fn replace_suspended(&self, suspended: BTreeSet<Principal>) {
         let mut known = lock(&self.0);
-        for (presence, _) in suspended.iter().filter_map(|person| known.present.remove(person)) {
-            presence.suspension.raise();
-        }
-        known
-            .present
-            .retain(|_, (it, at)| is_trusted(*at) || Arc::strong_count(&it.suspension) > 1);
+        known.present.retain(|who, seen| {
+            let is_suspended = suspended.contains(&who.person());
+            if is_suspended {
+                seen.presence.suspension.raise();
+            }
+            !is_suspended
+                && (seen.trusted().is_some() || Arc::strong_count(&seen.presence.suspension) > 1)
+        });
         known.suspended = suspended;
     }
 
@@ -74,42 +90,42 @@ impl Staff {
         lock(&self.0).suspended.contains(&who.person())
     }
 
-    /// An actor's credential that names no groups says nothing of hers.
     pub(super) async fn enter(
         &self,
         who: &Principal,
         groups: &Groups,
     ) -> Result<Option<Presence>, AuthError> {
-        let person = who.person();
-        let stated = Some(groups).filter(|it| who.is_person() || !it.names().is_empty());
         let records = {
             let known = lock(&self.0);
-            match (known.present.get(&person), &known.records) {
-                (Some((it, at)), _)
-                    if is_trusted(*at) && stated.is_none_or(|now| *now == it.groups) =>
-                {
-                    return Ok(Some(it.clone()));
+            match (known.present.get(who), &known.records) {
+                (Some(seen), _) if seen.trusted() == Some(groups) => {
+                    return Ok(Some(seen.presence.clone()));
                 }
                 (_, Some(records)) => records.clone(),
                 (_, None) => return Ok(None),
             }
         };
-        let sighting = timeout(PATIENCE, records.sight(&person, stated)).await.ok().flatten();
-
-        let mut known = lock(&self.0);
+        let sighting = timeout(PATIENCE, records.sight(who, groups)).await.ok().flatten();
+        // Under one lock with what follows, so that no suspension can come in between.
+        let (mut known, person) = (lock(&self.0), who.person());
         if known.suspended.contains(&person) || sighting.as_ref().is_some_and(|it| it.is_suspended)
         {
             return Err(AuthError::Suspended);
         }
-        let (presence, stored_at) = known.present.entry(person).or_default();
-        *stored_at = sighting.as_ref().map(|_| Instant::now());
-        if let Some(groups) = sighting.map(|it| it.groups).or(stated.cloned()) {
-            presence.groups = groups;
-        }
-        Ok(Some(presence.clone()))
+        // Her actors may go by her groups, which may have changed.
+        let reached = known.present.range_mut(who..).take_while(|(other, _)| who.reaches(other));
+        reached.for_each(|(_, seen)| seen.stored = None);
+        let seen = known.present.entry(who.clone()).or_default();
+        seen.stored = sighting.as_ref().map(|_| (groups.clone(), Instant::now()));
+        let hers = seen.presence.groups.clone();
+        seen.presence.groups =
+            sighting.unwrap_or_else(|| Sighting::new(who, groups.clone(), hers, false)).groups;
+        Ok(Some(seen.presence.clone()))
     }
 }
 
-fn is_trusted(stored_at: Option<Instant>) -> bool {
-    stored_at.is_some_and(|at| at.elapsed() < TRUSTED_FOR)
+impl Seen {
+    fn trusted(&self) -> Option<&Groups> {
+        self.stored.as_ref().filter(|(_, at)| at.elapsed() < TRUSTED_FOR).map(|(groups, _)| groups)
+    }
 }

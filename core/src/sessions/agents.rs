@@ -33,7 +33,7 @@ pub(super) struct Served {
 }
 
 impl Served {
-    /// Stands in for an agent that is served no longer, so that its tasks can still be ended.
+    /// Stands in for an agent that is served no longer, so that what was done there can still be read and ended.
     pub(super) fn gone(key: &str) -> Self {
         Self { profile: Arc::new(key.into()), agent: Arc::new(Gone), turns: TaskTracker::new() }
     }

@@ -8,7 +8,6 @@ use super::{Error, Sessions, TICK, polling::Interest};
 use crate::{
     Signal,
     access::{Action, Scope},
-    ambient::digest,
     principal::Principal,
     store::{Topic, Watch},
 };
@@ -66,5 +65,5 @@ impl Changes {
 
 /// The poll sees only her latest things, so a deletion is announced under this.
 pub(super) fn topic_of(owner: &Principal) -> Topic {
-    digest(&owner.person().key())
+    owner.person().digest()
 }

@@ -62,8 +62,8 @@ impl Shared {
 
 #[async_trait]
 impl Records for Weak<Shared> {
-    async fn sight(&self, person: &Principal, groups: Option<&Groups>) -> Option<Sighting> {
-        self.upgrade()?.store.sight(person, groups).await.ok()
+    async fn sight(&self, who: &Principal, groups: &Groups) -> Option<Sighting> {
+        self.upgrade()?.store.sight(who, Some(groups)).await.ok()
     }
 }
 

@@ -27,6 +27,7 @@ mod submission;
 mod upkeep;
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -52,7 +53,7 @@ use crate::{
     audit::{Deed, Entry},
     principal::Principal,
     quota::{Memory, Quota},
-    store::{Erased, Guard, SessionQuery, SessionStore, StoreError, Watch, Write},
+    store::{Erased, Guard, SessionStore, StoreError, Watch, Write},
     task::{Event, State, Status, Task, TaskKey},
 };
 pub use crate::{rules::admission::MessageLimits, store::Transcript};
@@ -109,22 +110,22 @@ impl Sessions {
         self.profiles().filter_map(|profile| self.caller(scope, &profile.key)).collect()
     }
 
-    /// Like [`caller`](Self::caller), but also at an agent that she [may use](Caller::has_access) no
-    /// longer, if she has a conversation there.
+    /// Like [`caller`](Self::caller), but also where she has a conversation and [may use](Caller::has_access)
+    /// the agent no longer, or it is served no longer.
     pub async fn past_caller(&self, scope: &Scope, agent: &str) -> Result<Option<Caller>, Error> {
-        let Some(served) = self.0.agents.get(agent) else { return Ok(None) };
-        let caller = Caller { shared: self.0.clone(), served, scope: scope.clone() };
-        let is_known = caller.has_access()
-            || !caller.sessions(SessionQuery::first(1)).await?.sessions.is_empty();
-        Ok(is_known.then_some(caller))
+        if let Some(caller) = self.caller(scope, agent) {
+            return Ok(Some(caller));
+        }
+        let is_known = self.0.store.agents(scope).await?.iter().any(|known| known == agent);
+        Ok(is_known.then(|| self.0.caller_at(scope, agent)))
     }
 
-    /// A [`past_caller`](Self::past_caller) at each agent that has one, in key order.
+    /// Every [`past_caller`](Self::past_caller), those at agents that she may use first.
     pub async fn past_callers(&self, scope: &Scope) -> Result<Vec<Caller>, Error> {
-        let mut callers = Vec::new();
-        for profile in self.profiles() {
-            callers.extend(self.past_caller(scope, &profile.key).await?);
-        }
+        let (mut callers, mut past) =
+            (self.callers(scope), BTreeSet::from_iter(self.0.store.agents(scope).await?));
+        past.retain(|agent| callers.iter().all(|caller| caller.agent() != agent));
+        callers.extend(past.iter().map(|agent| self.0.caller_at(scope, agent)));
         Ok(callers)
     }
 
@@ -239,13 +240,19 @@ impl Shared {
         write
     }
 
+    /// For what is already the scope's, whatever has become of the agent.
+    fn caller_at(self: &Arc<Self>, scope: &Scope, agent: &str) -> Caller {
+        let served = self.agents.get(agent).unwrap_or_else(|| agents::Served::gone(agent).into());
+        Caller { shared: self.clone(), served, scope: scope.clone() }
+    }
+
     fn entry(&self, owner: &Principal, by: &Principal, deed: Deed) -> Entry {
         let (id, at) = (self.ids.next(), self.clock.now());
         Entry { id, at, owner: owner.clone(), by: Some(by.clone()), deed }
     }
 
     async fn permit_as_last_seen(&self, record: &impl Owned) -> Result<Permit, StoreError> {
-        let sighting = self.store.sight(&record.owner().person(), None).await?;
+        let sighting = self.store.sight(record.owner(), None).await?;
         Ok(Permit::to_run_in(record, sighting.groups))
     }
 

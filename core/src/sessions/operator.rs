@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Caller, Error, Sessions, Shared, agents::Served, governance::enforce_suspensions};
+use super::{Error, Sessions, Shared, governance::enforce_suspensions};
 use crate::{
     access::{Mandate, Permit, Scope},
     audit::{self, Deed, Entry},
@@ -122,13 +122,7 @@ impl Operator {
     }
 
     async fn stop(&self, work: &Work) -> Result<bool, Error> {
-        let served =
-            self.shared.agents.get(&work.agent).unwrap_or_else(|| Served::gone(&work.agent).into());
-        let owner = Caller {
-            shared: self.shared.clone(),
-            served,
-            scope: Permit::to_run(work).scope().clone(),
-        };
+        let owner = self.shared.caller_at(Permit::to_run(work).scope(), &work.agent);
         let too_late = owner.end_by_cancel(work.id, self.mandate.operator()).await?;
         let outcome = if too_late { "too_late" } else { "canceled" };
         audit::record(Some(self.mandate.operator()), "cancel_as_operator", work.id, outcome);

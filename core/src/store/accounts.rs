@@ -42,7 +42,7 @@ pub trait Accounts: Send + Sync {
         term: Duration,
     ) -> Result<Reserved, StoreError>;
 
-    /// Gives a reservation that is still there a new estimate, and another `term`.
+    /// Gives a reservation that is still there a new estimate and hold, and another `term`.
     async fn extend_reservation(
         &self,
         reservation: &Reservation,
@@ -71,10 +71,7 @@ pub trait Accounts: Send + Sync {
     async fn sweep_records(&self, usage_from: Day, audit_from: Timestamp)
     -> Result<(), StoreError>;
 
-    /// What is known of a person, after noting that she is in these groups.
-    async fn sight(
-        &self,
-        person: &Principal,
-        groups: Option<&Groups>,
-    ) -> Result<Sighting, StoreError>;
+    /// What is known of a principal, after noting that its credential names these groups.
+    async fn sight(&self, who: &Principal, groups: Option<&Groups>)
+    -> Result<Sighting, StoreError>;
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use super::{Cursor, Days, StoreError};
 use crate::{
     access::{Mandate, Owned},
-    ambient::{Timestamp, digest},
+    ambient::Timestamp,
     audience::Groups,
     audit::Entry,
     principal::{Name, Principal},
@@ -131,7 +131,7 @@ impl From<&Entry> for Cursor {
 
 impl From<&Suspension> for Cursor {
     fn from(suspension: &Suspension) -> Self {
-        Self::new(suspension.at, digest(&suspension.person.key()))
+        Self::new(suspension.at, suspension.person.digest())
     }
 }
 

@@ -67,6 +67,9 @@ pub trait SessionStore: Store + Upkeep + Deliveries + Accounts + Oversight {
         query: &SessionQuery,
     ) -> Result<SessionPage, StoreError>;
 
+    /// The agents at which the scope reaches a session, in no order.
+    async fn agents(&self, scope: &Scope) -> Result<Vec<String>, StoreError>;
+
     /// The events of a page of these turns of a session, each with its turn, oldest first. It has
     /// whole turns, and is empty only if none of them has an event.
     async fn history(

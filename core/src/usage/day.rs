@@ -47,7 +47,10 @@ impl FromStr for Day {
 
     fn from_str(text: &str) -> Result<Self, InvalidDay> {
         let date = Date::strptime("%Y-%m-%d", text).map_err(|_| InvalidDay)?;
-        Ok(Self(date.duration_since(EPOCH).as_hours() / 24))
+        // It would take `30-12-26` for the year 30.
+        (date.to_string() == text)
+            .then(|| Self(date.duration_since(EPOCH).as_hours() / 24))
+            .ok_or(InvalidDay)
     }
 }
 
@@ -64,7 +67,7 @@ mod tests {
             ["2028-02-29", "2028-02-01", "2028-03-01"]
         );
         assert_eq!("2028-02-29".parse(), Ok(day));
-        for bad in ["2027-02-29", "2028-02-29T23:00-05:00", "yesterday", ""] {
+        for bad in ["2027-02-29", "2028-02-29T23:00-05:00", "30-12-26", "yesterday", ""] {
             assert_eq!(bad.parse::<Day>(), Err(InvalidDay), "{bad}");
         }
     }

@@ -122,6 +122,8 @@ pub struct Reservation {
     pub account: Account,
     /// What counts if it is never settled.
     pub estimate: Spend,
+    /// What is kept from her other requests meanwhile.
+    pub held: Spend,
 }
 
 #[cfg(test)]

@@ -23,7 +23,12 @@ impl Client {
     async fn reserving(&self, day: i64, estimate: u64, term: Duration) -> Reservation {
         let (person, groups) = (self.scope.principal().clone(), Default::default());
         let account = Account { person, day: Day(day), agent: AGENT.into(), groups };
-        let reservation = Reservation { id: Uuid::new_v4(), account, estimate: tokens(estimate) };
+        let reservation = Reservation {
+            id: Uuid::new_v4(),
+            account,
+            estimate: tokens(estimate),
+            held: tokens(estimate),
+        };
         for _ in 0..2 {
             assert_eq!(
                 self.store.reserve(&reservation, None, term).await.unwrap(),

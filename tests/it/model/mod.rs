@@ -12,6 +12,7 @@ pub(crate) mod script;
 mod settings;
 mod strict;
 mod tools;
+mod usage;
 
 use std::sync::Arc;
 

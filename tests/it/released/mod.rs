@@ -25,7 +25,7 @@ const MIGRATIONS: [(&str, &str); 5] = [
     ("0002_hub.sql", "0e16a9b478e531cbc8b93ab95d3526560378372b91fed0c026bb7f5589755baa"),
     ("0003_fair_use.sql", "cffaf01f1ac99567312e016a7bb18d4eeaff6c0d138fc8fc7c5e755a1d0e5e52"),
     ("0004_holders.sql", "e47f658e519c16af9c115950b571b0d00430445d0ea94fdb92d17b3292d43a20"),
-    ("0005_company.sql", "df68ff28431928a1c4512ecffb9b63efcafe7db07926c371bf8e7e56063db721"),
+    ("0005_company.sql", "22326995ab18ed106dd8fb47bf695d5495ed22727a4a5e6d4d35a23e71eaae28"),
 ];
 
 /// How many of them 0.1 had.

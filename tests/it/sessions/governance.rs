@@ -2,8 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use futures_util::future::join_all;
 use partywall_core::{
-    agent::Usage,
+    BoxError,
+    agent::{Agent, Turn, Usage},
+    async_trait,
     audit::Deed,
     identity::{Audience, AuthError, Credential, Gate},
     sessions::{Governance, Operator},
@@ -11,6 +14,7 @@ use partywall_core::{
     usage::{Budget, Limit, Period},
 };
 use serde_json::{Value, from_value, json};
+use tokio::sync::Semaphore;
 
 use super::*;
 use crate::support::people::{gate, principal};
@@ -22,6 +26,7 @@ on_every_store!(
     a_turn_is_taken_up_with_the_groups_last_seen,
     a_suspension_reaches_every_replica_and_a_later_one,
     erasing_her_leaves_her_records_under_another_name,
+    her_conversations_outlast_their_agent,
 );
 
 struct Governed {
@@ -84,26 +89,57 @@ impl Governed {
     }
 }
 
-async fn a_turn_waits_for_reservations_and_fails_once_the_budget_is_spent(storage: &Storage) {
-    let (east, west) = (Governed::start(storage).await, Governed::start(storage).await);
-    let first = east.begin("alice in trial").await;
-    eventually(async || !east.replica.agent.is_idle().await).await;
-    let second = west.begin("alice in trial").await;
-    let his = west.begin("bob in trial").await;
-    let turn = west.replica.agent.turn().await;
-    assert_eq!(turn.caller(), &principal("bob"));
-    turn.reply("done");
-    settled(his).await;
-    assert!(west.replica.agent.is_idle().await);
+/// Makes one request to a model for each turn, which uses what its message says.
+struct Requesting(Semaphore);
 
-    east.spend(999).await;
-    west.spend(1).await;
-    assert_eq!([settled(first).await.state(), settled(second).await.state()], [&DONE; 2]);
+#[async_trait]
+impl Agent for Requesting {
+    async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
+        let charge = turn.reserve(1).await?;
+        turn.say("begun")?;
+        turn.flush().await?;
+        self.0.acquire().await?.forget();
+        charge.report(Usage::new(1, turn.message().text().parse::<u64>()? - 1));
+        charge.settle(true).await;
+        Ok(Ending::DONE)
+    }
+
+    fn reserves(&self) -> bool {
+        true
+    }
+}
+
+async fn a_turn_waits_for_reservations_and_fails_once_the_budget_is_spent(storage: &Storage) {
+    let (model, mut alice) = (Arc::new(Requesting(Semaphore::new(0))), Vec::new());
+    let servers = [Governed::start(storage).await, Governed::start(storage).await];
+    // A turn that is charged as a whole may wait for the others, so it holds none of them back.
+    let _waiting =
+        (servers[0].begin("alice in trial").await, servers[0].replica.agent.turn().await);
+    for server in &servers {
+        server
+            .replica
+            .sessions
+            .replace_agents([("puppet".into(), model.clone() as Arc<dyn Agent>)]);
+        alice.push(server.caller("alice in trial").await);
+    }
+    let mut tasks = Vec::new();
+    for caller in alice.iter().cycle().take(6) {
+        tasks.push(caller.submit(saying("400").in_context(None)).await.unwrap().view.task.id);
+    }
+    let count = async |is_counted: fn(&TaskView) -> bool| {
+        let views = join_all(tasks.iter().map(|id| alice[0].task(*id))).await;
+        views.iter().filter(|view| is_counted(view.as_ref().unwrap())).count()
+    };
+    eventually(async || count(|view| !view.reply().is_empty()).await == 1).await;
+    assert_eq!(count(|view| view.state().has_ended()).await, 0);
+    model.0.add_permits(6);
+    eventually(async || count(|view| view.state().has_ended()).await == 6).await;
+    assert_eq!(count(|view| *view.state() == DONE).await, 3);
     assert_eq!(
-        failure(&settled(east.begin("alice in trial").await).await),
-        FailureCode::OverBudget
+        count(|view| *view.state() != DONE && failure(view) == FailureCode::OverBudget).await,
+        3
     );
-    assert_eq!(east.usage(Grouping::Subject).await["alice"], [3, 998, 2]);
+    assert_eq!(servers[0].usage(Grouping::Subject).await["alice"], [7, 3, 1197]);
 }
 
 async fn tokens_count_however_their_turn_ends(storage: &Storage) {
@@ -142,7 +178,9 @@ async fn a_turn_is_taken_up_with_the_groups_last_seen(storage: &Storage) {
     );
     let _running = [first.replica.agent.turn().await, first.replica.agent.turn().await];
     let alice = first.caller("alice in staff").await;
-    first.gate.admit(Credential::bearer("alice in alumni")).await.unwrap();
+    for who in ["alice in alumni", "bot for bob in bots"] {
+        first.gate.admit(Credential::bearer(who)).await.unwrap();
+    }
     first.replica.sessions.drain(Duration::ZERO).await;
 
     let second = Governed::start(storage).await;
@@ -199,4 +237,21 @@ async fn erasing_her_leaves_her_records_under_another_name(storage: &Storage) {
         [[1, 9, 1]; 2]
     );
     assert_eq!(his.owner, principal("bob"));
+}
+
+async fn her_conversations_outlast_their_agent(storage: &Storage) {
+    let Replica { sessions, .. } = Replica::start(storage).await;
+    let opened = sessions
+        .caller(&scope("bot for alice").await, "puppet")
+        .unwrap()
+        .open_session("/")
+        .await
+        .unwrap();
+    sessions.replace_agents([]);
+    for (who, count) in [("alice", 1), ("bot for alice", 1), ("billing for alice", 0), ("bob", 0)] {
+        assert_eq!(sessions.past_callers(&scope(who).await).await.unwrap().len(), count, "{who}");
+    }
+    let alice = sessions.past_caller(&scope("alice").await, "puppet").await.unwrap().unwrap();
+    assert!(!alice.has_access() && alice.submit(saying("more")).await.is_err());
+    assert!(alice.delete_session(&opened.context_id).await.unwrap());
 }

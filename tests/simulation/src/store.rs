@@ -140,6 +140,7 @@ faulty! {
     open_session(permit: &Permit, session: &Session) -> bool;
     session(scope: &Scope, context_id: &str) -> Lookup;
     sessions(scope: &Scope, agent: &str, query: &SessionQuery) -> SessionPage;
+    agents(scope: &Scope) -> Vec<String>;
     history(scope: &Scope, session: SessionKey, turns: Range<u64>, order: Order) -> Vec<(u64, Event)>;
     delete_session(permit: &Permit, session: &Session, entry: &Entry) -> bool;
 }

@@ -48,6 +48,7 @@ pub(crate) enum CloseReason {
     HungUp,
     Broken(io::Error),
     NotSignedIn,
+    Suspended,
     ShuttingDown,
 }
 
@@ -127,16 +128,16 @@ impl Connection {
             }
             stranger_since = is_stranger.then(|| stranger_since.unwrap_or_else(Instant::now));
             let received = tokio::select! {
-                            biased;
-                            () = self.door.closing.raised() => Err(CloseReason::ShuttingDown),
-                            () = self.peer.gone() => Err(CloseReason::HungUp),
-                            () = self.sign_in.suspended() => Err(CloseReason::NotSignedIn),
+                        biased;
+                        () = self.door.closing.raised() => Err(CloseReason::ShuttingDown),
+                        () = self.peer.gone() => Err(CloseReason::HungUp),
+            () = self.sign_in.suspended() => Err(CloseReason::Suspended),
             () = overdue(stranger_since) => Err(CloseReason::NotSignedIn),
-                            () = self.sign_in.lapsed(), if signed_in => continue,
-                            () = self.prompts.one_answered() => continue,
-                            Some(received) = async { ahead.take() } => received,
-                            received = inbox.receive(self.sign_in.memory()) => received,
-                        };
+                        () = self.sign_in.lapsed(), if signed_in => continue,
+                        () = self.prompts.one_answered() => continue,
+                        Some(received) = async { ahead.take() } => received,
+                        received = inbox.receive(self.sign_in.memory()) => received,
+                    };
             match received {
                 Ok(line) => ahead = self.take_while_reading(line, inbox).await,
                 Err(why_closed) => return why_closed,

@@ -1,14 +1,11 @@
 //! ACP over WebSocket: one message in each text frame.
 
-mod bridge;
-mod editor;
-mod lasting;
+mod client;
 mod meter;
 mod router;
 mod socket;
 
-pub use bridge::{BridgeError, bridge};
-pub use lasting::lasting_bridge;
+pub use client::{BridgeError, bridge, lasting_bridge};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
 /// tungstenite's default buffers would cost an idle connection 132 KiB.

@@ -114,6 +114,7 @@ async fn close(mut socket: Socket, why_closed: &CloseReason) -> tungstenite::Res
     let (code, reason) = match why_closed {
         CloseReason::HungUp => (CloseCode::Normal, ""),
         CloseReason::ShuttingDown => (CloseCode::Away, "The server is shutting down."),
+        CloseReason::Suspended => (CloseCode::Policy, "This account is suspended."),
         CloseReason::NotSignedIn => (CloseCode::Policy, "The connection is not signed in."),
         CloseReason::Broken(error) if error.kind() == TOO_LARGE => {
             (CloseCode::Size, "The message passes acp.max_message_bytes, or 64 KiB before sign-in.")

@@ -133,8 +133,11 @@ impl Endpoint {
         };
         let mut reader = self.provider.reader();
         let read = async {
-            let events =
-                self.send(body).await.inspect_err(|_| charge.iter().for_each(Charge::waive))?;
+            let events = self.send(body).await.inspect_err(|error| {
+                if matches!(error, Error::Client(_) | Error::Unreached(_) | Error::Refused { .. }) {
+                    charge.iter().for_each(Charge::waive);
+                }
+            })?;
             read(events, &mut *reader, charge.as_ref(), sink).await
         };
         let (read, usage) = (read.await, reader.usage());
@@ -142,7 +145,6 @@ impl Endpoint {
         // What a reply cost is owed however it ended.
         let told = usage.map(Output::Usage).map(sink).transpose();
         if let Some(charge) = charge {
-            reply.iter().flat_map(|reply| &reply.calls).for_each(|call| charge.wrote(call.bytes()));
             charge.settle(reply.is_ok()).await;
         }
         told.and(reply)
@@ -189,8 +191,10 @@ async fn read(
         } else {
             break;
         };
+        let call_bytes = reader.call_bytes();
         let outputs = offload(data.len(), || reader.read(&data));
         if let Some(charge) = charge {
+            charge.wrote(reader.call_bytes().saturating_sub(call_bytes));
             reader.usage().inspect(|usage| charge.report(*usage));
             for output in outputs.iter().flatten() {
                 if let Output::Text(text) | Output::Thought(text) = output {

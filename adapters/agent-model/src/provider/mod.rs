@@ -67,6 +67,9 @@ pub(crate) trait Reader: Send {
     /// What it has cost so far.
     fn usage(&self) -> Option<Usage>;
 
+    /// The length of the calls that it has written so far, which [`read`](Self::read) does not give.
+    fn call_bytes(&self) -> usize;
+
     /// The reply, once no more of it comes.
     fn finish(self: Box<Self>) -> Result<Reply, Error>;
 }
@@ -121,10 +124,6 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub(crate) fn bytes(&self) -> usize {
-        self.name.len() + self.arguments.len()
-    }
-
     /// Its arguments as an object. Nothing means none, and some models encode them twice.
     pub(crate) fn parse(&self) -> Result<Value, String> {
         let parse = |text: &str| match text.trim() {

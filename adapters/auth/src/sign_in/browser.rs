@@ -67,8 +67,18 @@ impl BrowserSignIn {
     ) -> Self {
         let mut home = public_url.clone();
         home.set_path(&format!("{}/", public_url.path().trim_end_matches('/')));
-        let (sign_ins, cookies) = (Arc::new(SignIns { client, sealer, store }), Cookies::at(&home));
+        let (sign_ins, cookies) = (
+            Arc::new(SignIns { client, sealer, store, refreshes: Default::default() }),
+            Cookies::at(&home),
+        );
         Self(Arc::new(Inner { sign_ins, entrance, cookies, home }))
+    }
+
+    /// Waits for the refreshes that are under way, whose sign-ins would otherwise be lost. Call it before
+    /// exiting.
+    pub async fn finish(&self) {
+        self.0.sign_ins.refreshes.close();
+        self.0.sign_ins.refreshes.wait().await;
     }
 
     /// Adds `/sign-in` and `/sign-out` to these routes, and lets the cookie stand for a token at them.
@@ -132,6 +142,11 @@ impl Inner {
                 Incident::report("a sign-in was not stored", &*error);
                 "unavailable"
             })?;
+        if let Some(earlier) = self.cookies.get(TICKET, headers)
+            && let Err(error) = self.sign_ins.remove(&earlier).await
+        {
+            Incident::report("a sign-in that was replaced is still stored", &*error);
+        }
         audit::record(Some(scope.principal()), "sign_in", "console", "signed_in");
         Ok(ticket)
     }

@@ -23,8 +23,13 @@ use crate::jwt::{InvalidKeys, issuer::safe_url};
 /// How long a token is taken to last if the issuer does not say.
 const USUAL_LIFE: Duration = Duration::from_secs(300);
 
-/// A token is renewed this long before it expires, or halfway if that is later.
+/// A token is renewed this long before it expires, or halfway if that is later. Its last moments are not
+/// used, since its life began before it got here.
 const MARGIN: Duration = Duration::from_secs(60);
+
+/// The errors after which only signing in again helps.
+const REFUSALS: &str = "invalid_grant invalid_scope access_denied expired_token interaction_required \
+    login_required consent_required";
 
 type Prepared =
     BasicClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
@@ -104,7 +109,7 @@ impl TokenSet {
             access: answer.access_token().secret().clone(),
             refresh: refresh.or_else(|| earlier?.refresh.clone()),
             renew_at: expires_at - MARGIN.min(life / 2),
-            expires_at,
+            expires_at: expires_at - (MARGIN / 4).min(life / 5 * 2),
         }
     }
 }
@@ -248,7 +253,7 @@ where
     fn from(error: RequestTokenError<Unanswered, StandardErrorResponse<T>>) -> Self {
         match error {
             RequestTokenError::ServerResponse(answer) => match answer.error().as_ref() {
-                "invalid_grant" | "access_denied" | "expired_token" => {
+                code if REFUSALS.split(' ').any(|it| it == code) => {
                     Self::Refused(answer.to_string())
                 }
                 _ => Self::Unavailable(answer.to_string().into()),

@@ -9,6 +9,7 @@ use partywall_core::{
 };
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
+use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 use super::{Client, Error, Sealer, TokenSet, issuer::TIMEOUT};
@@ -24,6 +25,7 @@ pub(super) struct SignIns {
     pub(super) client: Client,
     pub(super) sealer: Sealer,
     pub(super) store: Arc<dyn Secrets>,
+    pub(super) refreshes: TaskTracker,
 }
 
 impl SignIns {
@@ -40,10 +42,19 @@ impl SignIns {
         Ok(ticket)
     }
 
-    /// Returns whose it was.
-    pub(super) async fn end(self: Arc<Self>, ticket: &str) -> Result<Option<Principal>, BoxError> {
+    /// Without telling the issuer, which may take a new sign-in of hers for part of the same grant.
+    pub(super) async fn remove(
+        &self,
+        ticket: &str,
+    ) -> Result<Option<(Secret, TokenSet)>, BoxError> {
         let Some((secret, tokens)) = self.find(ticket).await? else { return Ok(None) };
         self.store.remove_secret(&secret.owner, secret.key).await?;
+        Ok(Some((secret, tokens)))
+    }
+
+    /// Returns whose it was.
+    pub(super) async fn end(self: Arc<Self>, ticket: &str) -> Result<Option<Principal>, BoxError> {
+        let Some((secret, tokens)) = self.remove(ticket).await? else { return Ok(None) };
         tokio::spawn(async move {
             if let Err(error) = self.client.revoke(&tokens).await {
                 Incident::report("a sign-in has ended here, but not at the issuer", &error);
@@ -63,7 +74,7 @@ impl SignIns {
             let current = tokens.access_token().map(str::to_owned);
             if tokens.is_due() && self.store.claim_secret(&secret, CLAIM).await? {
                 // In a task of its own: a new refresh token that is not stored ends the sign-in.
-                let refreshing = tokio::spawn(self.clone().refresh(secret, tokens));
+                let refreshing = self.refreshes.spawn(self.clone().refresh(secret, tokens));
                 if current.is_none() {
                     return refreshing.await?;
                 }

@@ -27,8 +27,7 @@ impl Accounts for MemoryStore {
             let spent = records.usage_of(person, Days { from: Some(allowance.since), to: None });
             let others = records.reservations.values().map(|(it, _)| it);
             let others = others.filter(|it| it.account.person == *person);
-            allowance
-                .judge(spent.map(|(_, spend)| *spend).sum(), others.map(|it| it.estimate).sum())
+            allowance.judge(spent.map(|(_, spend)| *spend).sum(), others.map(|it| it.held).sum())
         };
         let is_new = !records.reservations.contains_key(&reservation.id);
         let verdict = allowance.filter(|_| is_new).map_or(Reserved::Granted, judge);
@@ -45,7 +44,8 @@ impl Accounts for MemoryStore {
     ) -> Result<(), StoreError> {
         let (mut tables, now) = self.session_tables();
         if let Some((stored, until)) = tables.records.reservations.get_mut(&reservation.id) {
-            (stored.estimate, *until) = (reservation.estimate, now.plus(term));
+            (stored.estimate, stored.held) = (reservation.estimate, reservation.held);
+            *until = now.plus(term);
         }
         Ok(())
     }
@@ -96,13 +96,14 @@ impl Accounts for MemoryStore {
 
     async fn sight(
         &self,
-        person: &Principal,
+        who: &Principal,
         groups: Option<&Groups>,
     ) -> Result<Sighting, StoreError> {
-        let records = &mut self.session_tables().0.records;
-        records.groups.extend(groups.map(|groups| (person.clone(), groups.clone())));
-        let groups = records.groups.get(person).cloned().unwrap_or_default();
-        Ok(Sighting { groups, is_suspended: records.suspensions.contains_key(person) })
+        let (records, person) = (&mut self.session_tables().0.records, who.person());
+        records.groups.extend(groups.map(|groups| (who.clone(), groups.clone())));
+        let [own, hers] =
+            [who, &person].map(|it| records.groups.get(it).cloned().unwrap_or_default());
+        Ok(Sighting::new(who, own, hers, records.suspensions.contains_key(&person)))
     }
 }
 

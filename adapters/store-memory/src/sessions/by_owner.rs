@@ -73,6 +73,10 @@ impl<K: Copy + Ord> Lists<K> {
         self.0.get(agent)
     }
 
+    pub(super) fn agents(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     pub(super) fn keys(&self) -> impl Iterator<Item = K> {
         self.0.values().flat_map(BTreeMap::values).copied()
     }

@@ -146,6 +146,16 @@ impl SessionStore for MemoryStore {
         Ok(SessionPage::new(keys.iter().filter_map(session).cloned().collect(), more))
     }
 
+    async fn agents(&self, scope: &Scope) -> Result<Vec<String>, StoreError> {
+        let (tables, _) = self.session_tables();
+        Ok(tables
+            .session_lists
+            .reached_by(scope.principal())
+            .flat_map(Lists::agents)
+            .cloned()
+            .collect())
+    }
+
     async fn history(
         &self,
         scope: &Scope,

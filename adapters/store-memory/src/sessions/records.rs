@@ -74,7 +74,7 @@ impl Records {
             by.iter_mut().chain([owner]).for_each(&mut rename);
         }
         self.audit.extend(has_any.then(|| entry.clone()));
-        self.groups.remove(person);
+        self.groups.retain(|who, _| !person.reaches(who));
         self.secrets.retain(|_, row| !person.reaches(&row.secret.owner));
     }
 }

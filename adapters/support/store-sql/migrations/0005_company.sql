@@ -4,12 +4,20 @@ ALTER TABLE tasks ADD COLUMN started_at bigint;
 CREATE TABLE people (
     tenant       {text} NOT NULL,
     subject      {text} NOT NULL,
-    group_names  text   NOT NULL,           -- as last seen, in JSON
     suspended_at bigint,
     suspended_by {text},
     PRIMARY KEY (tenant, subject)
 );
 CREATE INDEX people_suspended ON people (suspended_at) WHERE suspended_at IS NOT NULL;
+
+-- The groups that each person's credential last named, and each of her actors'.
+CREATE TABLE memberships (
+    tenant      {text} NOT NULL,
+    subject     {text} NOT NULL,
+    owner       uuid   NOT NULL,            -- a digest of the owner key
+    group_names text   NOT NULL,            -- in JSON
+    PRIMARY KEY (tenant, subject, owner)
+);
 
 -- One sum for each person, day, agent and set of groups. Days are counted from the epoch, in UTC.
 CREATE TABLE usage (
@@ -40,6 +48,8 @@ CREATE TABLE reservations (
     input_tokens  bigint NOT NULL,
     output_tokens bigint NOT NULL,
     nanos         bigint NOT NULL,
+    held_tokens   bigint NOT NULL,          -- what is kept from her other requests
+    held_nanos    bigint NOT NULL,
     lapses_at     bigint NOT NULL
 );
 CREATE INDEX reservations_by_person ON reservations (tenant, subject);

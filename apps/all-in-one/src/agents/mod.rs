@@ -15,7 +15,7 @@ use partywall_agent_echo::Echo;
 use partywall_agent_model::ModelAgent;
 use partywall_child::Host;
 use partywall_core::agent::{Agent, Profile};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
     config::governance,
@@ -59,6 +59,8 @@ struct Common {
     version: Option<String>,
     turn_timeout_s: Option<NonZeroU64>,
     resume: Option<bool>,
+    #[serde(default, rename = "access")]
+    _access: IgnoredAny,
     #[serde(default)]
     on_hub: bool,
     hub_max_answers: Option<NonZeroUsize>,

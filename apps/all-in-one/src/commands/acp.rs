@@ -15,7 +15,7 @@ use super::{
 use crate::{
     config::{Config, LogFormat},
     logging,
-    login::Login,
+    login::{Login, NotSignedIn},
     services,
     store::Location,
 };
@@ -127,7 +127,11 @@ async fn connect(url: &str) -> anyhow::Result<()> {
     let stop = stop_requested()?;
     let relaying = async {
         let Some(login) = &login else { return bridge(url, token, stdin(), stdout()).await };
-        lasting_bridge(url, async || Ok(login.token().await?), stdin(), stdout()).await
+        let classify = |error: anyhow::Error| match error.is::<NotSignedIn>() {
+            true => BridgeError::NotSignedIn(error.into()),
+            false => BridgeError::NoToken(error.into()),
+        };
+        lasting_bridge(url, async || login.token().await.map_err(classify), stdin(), stdout()).await
     };
     let relayed = tokio::select! {
         relayed = relaying => relayed,

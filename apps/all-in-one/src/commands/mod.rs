@@ -109,6 +109,7 @@ fn block_on(
     // Even on one core, so that work on one caller's large value can be moved off the thread that serves.
     let runtime = runtime::Builder::new_multi_thread().enable_all().build()?;
     let outcome = runtime.block_on(command);
+    runtime.block_on(crate::login::finish_refreshing());
     // A read of stdin or a name lookup cannot be interrupted, and must not keep the process.
     runtime.shutdown_background();
     outcome.map(Termination::report)

@@ -29,8 +29,9 @@ use crate::{
     usage::{Account, Allowance, Day, Reservation, Reserved, Spend},
 };
 
-/// What is reserved for a reply, whose length nobody knows beforehand.
-const REPLY_TOKENS: u64 = 1000;
+/// What is held for the rest of a reply, whose length nobody knows. Few are longer, even with reasoning.
+/// Too much only has a subject's requests take turns near the end of her budget.
+const REPLY_TOKENS: u64 = 16_000;
 
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -47,7 +48,8 @@ struct Metering {
     reading: Reading,
 }
 
-/// Runs a turn, as one charge unless its agent makes its own.
+/// Runs a turn, as one charge unless its agent makes its own. That one holds nothing back: it may wait
+/// for hours, and for another of her own turns.
 pub(super) async fn run(agent: &dyn Agent, mut turn: Turn) -> Result<Ending, BoxError> {
     if agent.reserves() {
         return agent.run(turn).await;
@@ -99,10 +101,22 @@ impl Metering {
                 agent: caller.agent().into(),
                 groups: groups.clone(),
             },
-            estimate: caller.profile().price.of(Usage::new(input_tokens, REPLY_TOKENS)),
+            estimate: Spend::default(),
+            held: Spend::default(),
         };
         let allowance = budget.map(|budget| budget.on(day));
-        Self { caller, run, reservation, allowance, reading: Reading::new(input_tokens) }
+        let mut metering =
+            Self { caller, run, reservation, allowance, reading: Reading::new(input_tokens) };
+        metering.estimate();
+        metering
+    }
+
+    fn estimate(&mut self) {
+        let (price, so_far) = (self.caller.profile().price, self.reading.usage());
+        self.reservation.estimate = price.of(so_far);
+        if self.caller.served.agent.reserves() {
+            self.reservation.held = price.of(so_far.plus(Usage::new(0, REPLY_TOKENS)));
+        }
     }
 
     async fn follow(
@@ -124,8 +138,7 @@ impl Metering {
         };
         let (store, term) = (self.caller.shared.store.clone(), self.term());
         while was_sent && timeout(term / 3, &mut closed).await.is_err() {
-            let so_far = self.reading.usage().plus(Usage::new(0, REPLY_TOKENS));
-            self.reservation.estimate = self.caller.profile().price.of(so_far);
+            self.estimate();
             let _ = store.extend_reservation(&self.reservation, term).await;
         }
         let spend = if was_sent {

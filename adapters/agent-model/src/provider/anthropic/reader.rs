@@ -58,6 +58,14 @@ impl Reader for Blocks {
         self.stage
     }
 
+    fn call_bytes(&self) -> usize {
+        self.blocks
+            .iter()
+            .filter_map(|(_, block)| block.get("partial_json")?.as_str())
+            .map(str::len)
+            .sum()
+    }
+
     fn usage(&self) -> Option<Usage> {
         let count = |name: &str| self.counts.get(name).map_or(0, count);
         let input = INPUT_COUNTS.map(count).into_iter().fold(0, u64::saturating_add);

@@ -44,6 +44,10 @@ impl Calls {
         check_count(self.0.len())
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.0.iter().map(|(_, draft)| draft.arguments.len()).sum()
+    }
+
     /// Pieces that said nothing make no call.
     pub(super) fn finish(self) -> Vec<Draft> {
         let drafts = self.0.into_iter().map(|(_, draft)| draft);

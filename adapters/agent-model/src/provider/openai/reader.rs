@@ -44,6 +44,10 @@ impl Reader for Chunks {
         self.stage
     }
 
+    fn call_bytes(&self) -> usize {
+        self.calls.bytes()
+    }
+
     fn usage(&self) -> Option<Usage> {
         self.usage
     }

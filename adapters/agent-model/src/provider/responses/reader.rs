@@ -17,6 +17,7 @@ pub(super) struct Items {
     last: Option<Value>,
     done: Vec<Value>,
     has_spoken: bool,
+    call_bytes: usize,
     /// Text that follows is another message's.
     is_after_message: bool,
 }
@@ -32,6 +33,10 @@ impl Reader for Items {
         let output = match kind.trim_start_matches("response.") {
             "output_text.delta" | "refusal.delta" => delta.map(|text| self.say(text)),
             "reasoning_summary_text.delta" | "reasoning_text.delta" => delta.map(Output::Thought),
+            "function_call_arguments.delta" => {
+                self.call_bytes += delta.map_or(0, |more| more.len());
+                None
+            }
             "output_item.done" => {
                 self.is_after_message |= event["item"]["type"] == "message";
                 self.done.push(event["item"].take());
@@ -47,6 +52,10 @@ impl Reader for Items {
 
     fn stage(&self) -> Stage {
         if self.last.is_some() { Stage::Closed } else { Stage::Open }
+    }
+
+    fn call_bytes(&self) -> usize {
+        self.call_bytes
     }
 
     fn usage(&self) -> Option<Usage> {

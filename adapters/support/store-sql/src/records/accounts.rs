@@ -20,6 +20,11 @@ use crate::{
     database::{By, Link, Param, Query, json},
 };
 
+/// In the form of [`SUMS`].
+const HELD: &str =
+    "CAST(0 AS bigint), CAST(coalesce(sum(held_tokens), 0) AS bigint), CAST(0 AS bigint),
+    CAST(coalesce(sum(held_nanos), 0) AS bigint)";
+
 const SWEPT_AT_ONCE: usize = 4096;
 
 #[async_trait]
@@ -54,7 +59,7 @@ impl Accounts for SqlStore {
         self.charge(
             &reservation.account.person,
             reservation.id,
-            Change::Extend(reservation.estimate, term),
+            Change::Extend(charges::extension(reservation, term).into()),
         )
         .await
     }
@@ -127,22 +132,31 @@ impl Accounts for SqlStore {
 
     async fn sight(
         &self,
-        person: &Principal,
+        who: &Principal,
         groups: Option<&Groups>,
     ) -> Result<Sighting, StoreError> {
-        let find = Query::new("SELECT group_names, suspended_at FROM people WHERE")
-            .append(of_person(person));
-        let mut sighting = Sighting::default();
-        if let Some(row) = self.database.read(By::Subject(person), find).await?.first() {
-            sighting =
-                Sighting { groups: row.json(0)?, is_suspended: row.maybe_int::<i64>(1)?.is_some() };
+        let of = |owner: &Principal| {
+            let find =
+                Query::new("(SELECT group_names FROM memberships WHERE").append(of_person(who));
+            find.push("AND owner = ?),").bind(owner.digest())
+        };
+        let find = Query::new("SELECT").append(of(who)).append(of(&who.person()));
+        let find =
+            find.push("(SELECT suspended_at FROM people WHERE").append(of_person(who)).push(")");
+        let (mut own, mut hers, mut is_suspended) = (Groups::default(), Groups::default(), false);
+        for row in &*self.database.read(By::Subject(who), find).await? {
+            (own, hers) =
+                (row.maybe_json(0)?.unwrap_or_default(), row.maybe_json(1)?.unwrap_or_default());
+            is_suspended = row.maybe_int::<i64>(2)?.is_some();
         }
-        if let Some(groups) = groups.filter(|groups| **groups != sighting.groups) {
-            let note = meet(person, json(groups)?).push("group_names = excluded.group_names");
-            self.database.write(By::Subject(person), vec![note]).await?;
-            sighting.groups = groups.clone();
+        if let Some(groups) = groups.filter(|groups| **groups != own) {
+            let note = Query::new("INSERT INTO memberships VALUES")
+                .row([who.tenant().into(), who.subject().into(), who.digest().into(), json(groups)?])
+                .push("ON CONFLICT (tenant, subject, owner) DO UPDATE SET group_names = excluded.group_names");
+            self.database.write(By::Subject(who), vec![note]).await?;
+            own = groups.clone();
         }
-        Ok(sighting)
+        Ok(Sighting::new(who, own, hers, is_suspended))
     }
 }
 
@@ -152,30 +166,30 @@ impl SqlStore {
     }
 }
 
-/// Makes a person's row. What follows says how to change it if it is there already.
-pub(super) fn meet(person: &Principal, groups: Param) -> Query {
-    Query::new("INSERT INTO people (tenant, subject, group_names) VALUES")
-        .row([person.tenant().into(), person.subject().into(), groups])
-        .push("ON CONFLICT (tenant, subject) DO UPDATE SET")
+/// Makes a person's row if there is none, and holds it until the transaction ends.
+pub(super) fn hold_person(person: &Principal) -> Query {
+    Query::new("INSERT INTO people (tenant, subject) VALUES")
+        .row([person.tenant().into(), person.subject().into()])
+        .push("ON CONFLICT (tenant, subject) DO UPDATE SET suspended_at = people.suspended_at")
 }
 
-/// Writing her row makes her other reservations wait. One statement then reads both sums, so that a
+/// Holding her row makes her other reservations wait. One statement then reads both sums, so that a
 /// settlement cannot slip between them.
 async fn reserve(
     link: &mut Link,
     person: Principal,
     id: Uuid,
-    row: [Param; 12],
+    row: [Param; 14],
     allowance: Allowance,
 ) -> Result<Reserved, StoreError> {
-    link.fetch(meet(&person, "[]".into()).push("group_names = people.group_names")).await?;
+    link.fetch(hold_person(&person)).await?;
     let sums = Query::new("SELECT * FROM (SELECT")
         .push(SUMS)
         .push("FROM usage WHERE")
         .append(of_person(&person))
         .push("AND day >= ?) AS spent, (SELECT")
         .bind(allowance.since.0)
-        .push(SUMS)
+        .push(HELD)
         .push("FROM reservations WHERE")
         .append(of_person(&person))
         .push(") AS reserved, (SELECT count(*) FROM reservations WHERE id = ?) AS repeats")

@@ -20,23 +20,37 @@ pub(crate) struct ChargeWrite {
 }
 
 pub(super) enum Change {
-    Open(Box<[Param; 12]>),
-    Extend(Spend, Duration),
+    Open(Box<[Param; 14]>),
+    Extend(Box<[Param; 7]>),
     Settle(Spend),
 }
 
 #[rustfmt::skip]
-pub(super) fn row(reservation: &Reservation, term: Duration) -> Result<[Param; 12], StoreError> {
+pub(super) fn row(reservation: &Reservation, term: Duration) -> Result<[Param; 14], StoreError> {
     let [tenant, subject, day, kind, agent, groups, turns, input, output, nanos] =
         rows::usage(&reservation.account, reservation.estimate)?;
-    Ok([reservation.id.into(), tenant, subject, day, kind, agent, groups, turns, input, output, nanos, term.into()])
+    let [id, _, _, _, held_tokens, held_nanos, term] = extension(reservation, term);
+    Ok([id, tenant, subject, day, kind, agent, groups, turns, input, output, nanos, held_tokens, held_nanos, term])
 }
 
-pub(super) fn open(reservations: Vec<[Param; 12]>) -> Option<Query> {
-    let columns = "w (id, tenant, subject, day, kind, agent, group_names, turns, input_tokens, output_tokens, nanos, term)";
+#[rustfmt::skip]
+pub(super) fn extension(Reservation { id, estimate, held, .. }: &Reservation, term: Duration) -> [Param; 7] {
+    [
+        (*id).into(), estimate.input_tokens.into(), estimate.output_tokens.into(), estimate.nanos.into(),
+        (held.input_tokens + held.output_tokens).into(), held.nanos.into(), term.into(),
+    ]
+}
+
+pub(super) fn open(reservations: Vec<[Param; 14]>) -> Option<Query> {
+    let columns = "w (id, tenant, subject, day, kind, agent, group_names, turns, input_tokens, output_tokens, nanos,
+        held_tokens, held_nanos, term)";
     let insert =
         Query::with_any_rows(columns, reservations)?.push("INSERT INTO reservations SELECT id,");
-    Some(insert.push(USAGE_COLUMNS).push(", {now} + term FROM w WHERE true ON CONFLICT DO NOTHING"))
+    Some(
+        insert.push(USAGE_COLUMNS).push(
+            ", held_tokens, held_nanos, {now} + term FROM w WHERE true ON CONFLICT DO NOTHING",
+        ),
+    )
 }
 
 /// Removes the reservations that meet `condition`, and counts each as `spent` has it or at its estimate.
@@ -81,21 +95,19 @@ impl Batched for ChargeWrite {
         for Self { id, change, .. } in batch.iter().map(Arc::as_ref) {
             match change {
                 Change::Open(row) => opened.push((**row).clone()),
-                Change::Extend(it, term) => extended.push([
-                    (*id).into(),
-                    it.input_tokens.into(),
-                    it.output_tokens.into(),
-                    it.nanos.into(),
-                    (*term).into(),
-                ]),
+                Change::Extend(row) => extended.push((**row).clone()),
                 Change::Settle(spend) => _ = spent.insert(*id, *spend),
             }
         }
         let extend =
             "UPDATE reservations AS r SET input_tokens = w.input, output_tokens = w.output,
-            nanos = w.cost, lapses_at = {now} + w.term FROM w WHERE r.id {is_key} AND r.id = w.id";
-        let extend = Query::with_any_rows("w (id, input, output, cost, term)", extended)
-            .map(|rows| rows.push(extend));
+            nanos = w.cost, held_tokens = w.tokens_held, held_nanos = w.cost_held, lapses_at = {now} + w.term
+            FROM w WHERE r.id {is_key} AND r.id = w.id";
+        let extend = Query::with_any_rows(
+            "w (id, input, output, cost, tokens_held, cost_held, term)",
+            extended,
+        )
+        .map(|rows| rows.push(extend));
         link.write_together(open(opened).into_iter().chain(extend).collect()).await?;
         if !spent.is_empty() {
             settle(link, Query::new("id").among(spent.keys().copied()), &spent).await?;

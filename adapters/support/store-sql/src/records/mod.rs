@@ -39,7 +39,7 @@ pub(crate) async fn erase(
     let removals = [
         "DELETE FROM secrets WHERE",
         "DELETE FROM people WHERE suspended_at IS NULL AND",
-        "UPDATE people SET group_names = '[]' WHERE",
+        "DELETE FROM memberships WHERE",
     ];
     let removals = removals.map(|sql| Query::new(sql).append(rows::of_person(person)));
     let entry = rows::audit([rows::entry(entry)?]);

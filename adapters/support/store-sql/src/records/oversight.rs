@@ -11,7 +11,7 @@ use partywall_core::{
 };
 
 use super::{
-    accounts::meet,
+    accounts::hold_person,
     rows::{self, SUMS},
 };
 use crate::{
@@ -116,7 +116,7 @@ impl Oversight for SqlStore {
         entry: &Entry,
     ) -> Result<(), StoreError> {
         let person = entry.owner.person().with_tenant(mandate.tenant().clone());
-        let known = meet(&person, "[]".into()).push("group_names = people.group_names");
+        let known = hold_person(&person);
         let change = Query::new("UPDATE people SET suspended_at = ?, suspended_by = ? WHERE")
             .bind(is_suspended.then_some(entry.at))
             .bind(is_suspended.then_some(mandate.operator().subject()))

@@ -145,6 +145,20 @@ impl SessionStore for SqlStore {
         Ok(SessionPage::new(sessions.collect::<Result<_, _>>()?, rows.len() > query.limit))
     }
 
+    /// It steps through the index from one agent to the next, however many sessions each has.
+    async fn agents(&self, scope: &Scope) -> Result<Vec<String>, StoreError> {
+        let least = || {
+            Query::new("SELECT min(agent) FROM sessions WHERE")
+                .append(reached_by(scope.principal()))
+        };
+        let query = Query::new("WITH RECURSIVE found (name) AS (")
+            .append(least())
+            .push("UNION ALL SELECT (")
+            .append(least());
+        let query = query.push("AND agent > name) FROM found WHERE name IS NOT NULL) SELECT name FROM found WHERE name IS NOT NULL");
+        self.database.read(scope, query).await?.iter().map(|row| Ok(row.text(0)?.into())).collect()
+    }
+
     async fn history(
         &self,
         scope: &Scope,

@@ -67,11 +67,13 @@ impl LogIn {
         );
         let path = Vec::from_iter(Resource::PATH.split('/').skip(1));
         let found = site.json(Method::GET, &path, &[]).await;
-        let resource: Resource =
-            serde_json::from_value(found.context(
-                "cannot find out how to sign in; the server may take only listed tokens",
-            )?)?;
-        // Otherwise one server could pass itself off as another, and be given that one's token.
+        let found = found.map_err(|error| match error.to_string().contains("answered 404") {
+            true => {
+                anyhow!("{url} has no identity provider: ask for a token, or check the address")
+            }
+            false => error,
+        });
+        let resource: Resource = serde_json::from_value(found?)?;
         ensure!(
             resource.resource == url.as_str().trim_end_matches('/'),
             "{url} calls itself {}: log in there, or have server.public_url corrected",
@@ -81,7 +83,11 @@ impl LogIn {
             "the server has no client for the command line: it needs auth.jwt.cli_client_id",
         )?;
         let client = Client::new(registration.clone(), None).context("the server's issuer")?;
-        note(format!("Signing in to {url} at {}.", one_line(&registration.issuer)));
+        let audience = registration.audience.as_deref().unwrap_or("any audience");
+        note(one_line(&format!(
+            "Signing in at {}. {url} will be given your token for {audience}.",
+            registration.issuer
+        )));
         let in_browser = if self.device || !has_browser() {
             None
         } else {

@@ -138,7 +138,9 @@ impl Site {
                 " (give a token that it knows in PARTYWALL_TOKEN or --token, or run `partywall login {}`)",
                 shell_word(self.url.as_str())
             ),
-            404 => " (check --agent and --url)".into(),
+            404 if body["detail"].is_null() || body["detail"] == "No such agent." => {
+                " (check --agent and --url)".into()
+            }
             _ => String::new(),
         };
         anyhow!(one_line(&format!(

@@ -68,7 +68,7 @@ impl Serve {
         let sessions =
             services::sessions(&config, &store).notifier(pusher.clone()).gate(gate.clone()).start();
         let _answering = hub.answer_with(sessions.clone());
-        let Doors { routes, public_url, acp } =
+        let Doors { routes, public_url, acp, sign_in } =
             doors::open(&config, bound, &store, &sessions, &hub, gate.clone(), pusher)?;
         let reloadable = Reloadable { sessions: sessions.clone(), hub: hub.clone(), gate };
         let reloading = Reloader::start(&config, flags, reloadable, bound, hangups);
@@ -90,6 +90,9 @@ impl Serve {
         tokio::join!(hub.stop(), sessions.drain(Duration::from_secs(config.server.drain_s)));
         closing.raise();
         tokio::join!(serving, acp.shut_down()).0?;
+        if let Some(sign_in) = sign_in {
+            sign_in.finish().await;
+        }
         telemetry.finish().await;
         Ok(())
     }

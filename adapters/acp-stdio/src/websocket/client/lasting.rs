@@ -5,9 +5,10 @@
 use std::{io, sync::Mutex, time::Duration};
 
 use partywall_acp_wire::{Line, Lines, write_line};
-use partywall_core::{BoxError, lock::lock};
+use partywall_core::lock::lock;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream, duplex},
+    sync::Notify,
     time::{Instant, sleep, timeout},
 };
 
@@ -20,6 +21,7 @@ const PIPE_BYTES: usize = 64 << 10;
 
 /// How often an idle bridge looks for a new token.
 const RENEWAL_POLL: Duration = Duration::from_secs(5);
+const BRIEFLY: Duration = Duration::from_millis(100);
 
 /// How long a request waits for a server that is restarting.
 const RESTART_TIME: Duration = Duration::from_secs(30);
@@ -30,12 +32,12 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(500);
 /// never sent again.
 pub async fn lasting_bridge(
     url: &str,
-    token: impl AsyncFn() -> Result<String, BoxError>,
+    token: impl AsyncFn() -> Result<String, BridgeError>,
     input: impl AsyncRead + Unpin,
     mut output: impl AsyncWrite + Unpin,
 ) -> Result<(), BridgeError> {
     let mut lines = Lines::new(input, MAX_MESSAGE_BYTES);
-    let bridge = Bridge { url, token, editor: Mutex::default() };
+    let bridge = Bridge { url, token, editor: Mutex::default(), renewed: Notify::new() };
     let (mut dialled, mut first) = (Ok(bridge.dial().await?), None);
     loop {
         let why = match dialled {
@@ -56,6 +58,7 @@ pub async fn lasting_bridge(
         for answer in answers {
             write_line(&mut output, answer).await?;
         }
+        let gave_up_at = Instant::now();
         first = loop {
             match next_line(&mut lines).await? {
                 Some(line) if Editor::is_request(&line) => break Some(line),
@@ -63,7 +66,10 @@ pub async fn lasting_bridge(
                 None => return Ok(()),
             }
         };
-        dialled = bridge.dial_patiently().await;
+        // A request that was queued behind the last has done its waiting.
+        let has_waited = matches!(why, BridgeError::Unreachable(_) | BridgeError::Refused(_))
+            && gave_up_at.elapsed() < REDIAL_PAUSE;
+        dialled = if has_waited { bridge.dial().await } else { bridge.dial_patiently().await };
     }
 }
 
@@ -71,11 +77,12 @@ struct Bridge<'a, T> {
     url: &'a str,
     token: T,
     editor: Mutex<Editor>,
+    renewed: Notify,
 }
 
-impl<T: AsyncFn() -> Result<String, BoxError>> Bridge<'_, T> {
+impl<T: AsyncFn() -> Result<String, BridgeError>> Bridge<'_, T> {
     async fn dial(&self) -> Result<(Socket, String), BridgeError> {
-        let token = (self.token)().await.map_err(BridgeError::NotSignedIn)?;
+        let token = (self.token)().await?;
         Ok((dial(self.url, Some(&token)).await?, token))
     }
 
@@ -106,18 +113,23 @@ impl<T: AsyncFn() -> Result<String, BoxError>> Bridge<'_, T> {
         let downward = async {
             let mut heard = Lines::new(down, MAX_MESSAGE_BYTES);
             while let Some(line) = next_line(&mut heard).await? {
+                if let Some(answer) = Editor::renewed(&line) {
+                    answer.map_err(|refusal| BridgeError::NotSignedIn(refusal.into()))?;
+                    self.renewed.notify_one();
+                }
                 let told = lock(&self.editor).downward(line);
                 if let Some(line) = told {
                     write_line(output, line).await?;
                 }
             }
-            io::Result::Ok(())
+            Ok::<_, BridgeError>(())
         };
-        let relaying = async { tokio::join!(relay(socket, relay_input, relay_output), downward) };
+        // What the relay has passed on is told before why it ended.
+        let relaying = async { Ok(relay(socket, relay_input, relay_output).await) };
         tokio::select! {
             biased;
-            Err(error) = self.upward(token, first, lines, up) => Err(error.into()),
-            (relayed, told) = relaying => told.map_err(Into::into).and(relayed),
+            Err(error) = self.upward(token, first, lines, up) => Err(error),
+            outcome = async { tokio::try_join!(relaying, downward) } => outcome?.0,
         }
     }
 
@@ -128,19 +140,31 @@ impl<T: AsyncFn() -> Result<String, BoxError>> Bridge<'_, T> {
         mut next: Option<Vec<u8>>,
         lines: &mut Lines<impl AsyncRead + Unpin>,
         mut up: DuplexStream,
-    ) -> io::Result<()> {
+    ) -> Result<(), BridgeError> {
+        let mut send =
+            async |message: Vec<u8>| _ = up.write_all(&[&message[..], b"\n"].concat()).await;
         loop {
-            // Noted before any wait, so that it is answered if the connection breaks meanwhile.
-            let mut messages =
-                next.map(|line| lock(&self.editor).upward(&line)).unwrap_or_default();
-            if let Some(latest) = (self.token)().await.ok().filter(|latest| *latest != token)
-                && lock(&self.editor).renew(&latest, &mut messages)
-            {
-                token = latest;
+            let can_renew = lock(&self.editor).is_greeted();
+            // Only a request needs a token. A cancel or an answer must not wait for one.
+            let patience = if next.as_deref().is_some_and(Editor::is_request) {
+                Duration::MAX
+            } else {
+                BRIEFLY
+            };
+            // Noted before any wait, so that it is answered if the connection ends meanwhile.
+            let messages = next.map(|line| lock(&self.editor).upward(&line)).unwrap_or_default();
+            match timeout(patience, (self.token)()).await {
+                Ok(Err(over @ BridgeError::NotSignedIn(_))) => return Err(over),
+                // It may be someone else's, so nothing follows it until the server has taken it.
+                Ok(Ok(latest)) if latest != token && can_renew => {
+                    send(Editor::renewal(&latest)).await;
+                    self.renewed.notified().await;
+                    token = latest;
+                }
+                _ => {}
             }
-            for mut message in messages {
-                message.push(b'\n');
-                let _ = up.write_all(&message).await;
+            for message in messages {
+                send(message).await;
             }
             next = match timeout(RENEWAL_POLL, next_line(lines)).await {
                 Ok(Ok(None)) => return Ok(()),

@@ -14,6 +14,9 @@ use crate::{fault, sign_in::RENEWAL_METHOD};
 /// How the ids of the bridge's own requests begin.
 const OWN: &str = "partywall-bridge:";
 
+/// In place of a session in the id of a renewal. No session's id has a space.
+const RENEWAL: &str = "a renewal";
+
 #[derive(Default)]
 pub(super) struct Editor {
     /// What it said in `initialize`.
@@ -123,18 +126,29 @@ impl Editor {
         messages
     }
 
-    /// Puts a new token ahead of these messages, unless it is too soon for the server to take one.
-    pub(super) fn renew(&self, token: &str, messages: &mut Vec<Vec<u8>>) -> bool {
-        if self.connection.is_greeted {
-            let is_greeting = |line: &Vec<u8>| {
-                serde_json::from_slice(line)
-                    .is_ok_and(|it: Message| it.method.is_some_and(|it| it == "initialize"))
-            };
-            let params = json!({ "methodId": RENEWAL_METHOD, "_meta": { "token": token } });
-            let place = usize::from(messages.first().is_some_and(is_greeting));
-            messages.insert(place, own_request("authenticate", "", params));
-        }
+    /// Whether the server has been sent `initialize`, before which it takes no renewal.
+    pub(super) fn is_greeted(&self) -> bool {
         self.connection.is_greeted
+    }
+
+    /// The request that brings a new token.
+    pub(super) fn renewal(token: &str) -> Vec<u8> {
+        own_request(
+            "authenticate",
+            RENEWAL,
+            json!({ "methodId": RENEWAL_METHOD, "_meta": { "token": token } }),
+        )
+    }
+
+    /// The server's answer to a renewal, if this line is one.
+    pub(super) fn renewed(line: &[u8]) -> Option<Result<(), String>> {
+        let message: Message = serde_json::from_slice(line).ok()?;
+        let refusal = |error: Box<RawValue>| {
+            let error: Value = serde_json::from_str(error.get()).unwrap_or_default();
+            format!("the server refused your new token: {}", error["message"])
+        };
+        (message.id? == format!("{OWN}{RENEWAL}"))
+            .then(|| message.error.map(refusal).map_or(Ok(()), Err))
     }
 
     /// What to tell the editor of one of the server's lines.
@@ -183,8 +197,7 @@ impl Editor {
     /// Forgets the connection, and gives the answers to what was under way on it.
     pub(super) fn cut_off(&mut self, why: &impl Display) -> Vec<String> {
         self.earlier_connections += 1;
-        let error =
-            fault::internal(format!("partywall: {why}. Your session is kept, so you can go on."));
+        let error = fault::internal(format!("partywall: {why}. Your session is kept."));
         let open = mem::take(&mut self.connection).open.into_values();
         open.map(|(id, ..)| json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string())
             .collect()

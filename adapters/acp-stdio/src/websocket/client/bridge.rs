@@ -1,4 +1,4 @@
-//! Joining an editor's stdio to a server's WebSocket.
+//! A bridge over one connection.
 
 use std::{io, time::Duration};
 
@@ -21,8 +21,7 @@ use tokio_tungstenite::{
 };
 use url::Url;
 
-use super::config;
-use crate::fault;
+use crate::{fault, websocket::config};
 
 /// Above any limit that a server is likely to set, which is the one that counts.
 pub(super) const MAX_MESSAGE_BYTES: usize = 256 << 20;
@@ -57,9 +56,12 @@ pub enum BridgeError {
     /// The connection broke.
     #[error("the connection to the server was lost")]
     Lost(#[source] BoxError),
-    /// There is no token to be had.
+    /// Her sign-in has ended, or is now someone else's.
     #[error("{0}")]
     NotSignedIn(BoxError),
+    /// Her sign-in may be good, but there is no token to be had just now.
+    #[error("{0}")]
+    NoToken(BoxError),
     /// The editor's streams failed.
     #[error("the connection to the editor failed")]
     Editor(#[from] io::Error),
