@@ -86,7 +86,7 @@ def test_deep_nesting_is_refused(capped, path):
     params = message("deep")
     params["message"]["metadata"] = {"deep": "HERE"}
     call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": params}
-    for depth, outcome in ((10, "COMPLETED"), (1_000_000, "recursion limit")):
+    for depth, outcome in ((10, "COMPLETED"), (100_000, "recursion limit"), (10**6, "too large")):
         body = json.dumps(params if path == SEND else call)
         body = body.replace('"HERE"', "[" * depth + "]" * depth)
         headers = bearer("alice") | {"A2A-Version": "1.0"}
