@@ -14,6 +14,8 @@ use super::{field, mounts, numbered_in};
 
 /// Going through every open file costs more than the rest, and so is done less often.
 const FILES_EVERY: Duration = Duration::from_secs(1);
+/// How many counts in a row must be past the limit.
+const COUNTS: usize = 5;
 
 /// What a child had when it was last looked at.
 pub(super) struct Census {
@@ -60,8 +62,18 @@ impl Census {
         self.files.deleted_on_disk
     }
 
-    /// The quick count takes a page once for each process that shares it, so it can only acquit.
+    /// Processes are read one after another. If one starts or ends meanwhile, the shares of the
+    /// others change and a page is counted more than once, so one count proves nothing.
     pub(super) fn holds_more_than(&mut self, limit: u64) -> bool {
+        self.counts_more_than(limit)
+            && (1..COUNTS).all(|_| {
+                self.take();
+                self.counts_more_than(limit)
+            })
+    }
+
+    /// The quick count takes a page once for each process that shares it, so it can only acquit.
+    fn counts_more_than(&mut self, limit: u64) -> bool {
         if self.bytes(Process::resident) <= limit {
             return false;
         }
