@@ -64,6 +64,10 @@ pub enum Deed {
     Cancel { agent: String, task: Uuid },
     /// A conversation was deleted.
     Delete { agent: String },
+    /// A connection was made.
+    Connect { connection: String },
+    /// A connection was removed.
+    Disconnect { connection: String },
     /// A subject was suspended.
     Suspend,
     /// Her suspension was lifted.
@@ -83,6 +87,8 @@ impl Deed {
             Self::Approval { approved: false, .. } => "rejected",
             Self::Cancel { .. } => "canceled",
             Self::Delete { .. } => "deleted",
+            Self::Connect { .. } => "connected",
+            Self::Disconnect { .. } => "disconnected",
             Self::Suspend => "suspended",
             Self::Reinstate => "reinstated",
             Self::Erase => "erased",

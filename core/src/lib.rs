@@ -42,6 +42,7 @@ pub mod ambient;
 mod artifacts;
 mod audience;
 pub mod audit;
+pub mod connection;
 pub mod content;
 pub mod conversation;
 pub mod hub;

@@ -20,11 +20,11 @@ const LAYERS: [(&str, bool, &str); 6] = [
     (
         "values",
         false,
-        "artifacts audience audit content conversation hub output principal task usage",
+        "artifacts audience audit connection content conversation hub output principal task usage",
     ),
     ("access", true, "access quota"),
     ("rules", false, "hub::rules rules"),
-    ("ports", true, "agent hub::store store"),
+    ("ports", true, "agent auth_settings hub::store store"),
     ("services", true, "hub::service identity sessions"),
 ];
 

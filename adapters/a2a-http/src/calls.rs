@@ -4,7 +4,7 @@ use partywall_a2a_wire::{Dialect, Fields, Malformed, Method};
 use partywall_core::{
     offload,
     sessions::{Caller, Error},
-    store::{TaskPage, TaskQuery},
+    store::TaskQuery,
     task::TaskId,
 };
 use serde_json::Value;
@@ -121,17 +121,11 @@ async fn list(caller: &Caller, mut params: Fields) -> Result<Document, Fault> {
     query.since =
         since.map_err(|_| Malformed::new("statusTimestampAfter", "must be an RFC 3339 time"))?;
 
-    let page = match params.value("status").filter(|status| !is_unspecified(status)) {
-        Some(status) if Dialect::V1.is_auth_required(&status) => TaskPage::default(),
-        Some(status) => {
-            let stage = Dialect::V1
-                .stage(&status)
-                .ok_or(Malformed::new("status", "must be a task state"))?;
-            query.stage = Some(stage);
-            caller.tasks(query).await?
-        }
-        None => caller.tasks(query).await?,
-    };
+    let status = params.value("status").filter(|status| !is_unspecified(status));
+    let stage =
+        |status| Dialect::V1.stage(&status).ok_or(Malformed::new("status", "must be a task state"));
+    query.stage = status.map(stage).transpose()?;
+    let page = caller.tasks(query).await?;
     Ok(Document::Page { page, page_size, shape })
 }
 

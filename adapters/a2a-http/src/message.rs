@@ -78,6 +78,7 @@ fn decision(parts: &[Part]) -> Result<Option<Decision>, Malformed> {
     };
     let mut decision = Decision::new(answer.required("approval_id")?, approved);
     decision.comment = answer.string("comment")?;
+    decision.answer = answer.value("answer");
     Ok(Some(decision))
 }
 

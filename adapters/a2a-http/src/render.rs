@@ -8,7 +8,9 @@ use partywall_core::{
     agent::{ArtifactChunk, Output, ToolCall, Usage},
     content::{Artifact, Content, Message, Part},
     store::TaskPage,
-    task::{Approval, Event, Failure, Position, Stage, State, Status, Task, TaskView},
+    task::{
+        Approval, Event, Failure, Position, Question, Stage, State, Status, Task, TaskView, Wanted,
+    },
 };
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -307,7 +309,17 @@ fn status_parts(status: &Status) -> Vec<Part> {
     match &status.state {
         State::Asking(parts) | State::Rejected(parts) => parts.clone(),
         State::Failed(failure) => vec![Part::text(&failure.text), error_part(failure)],
-        State::AwaitingApproval(approval) => approval_parts(approval),
+        State::AwaitingApproval(approval) => match &approval.wants {
+            Wanted::Leave => approval_parts(approval),
+            Wanted::Answer(Question { text, schema, .. }) => told(
+                text,
+                json!({ "type": "question", "approval_id": approval.id, "schema": schema }),
+            ),
+            Wanted::Connection(need) => told(
+                &need.words(),
+                json!({ "type": "connection_request", "name": need.id.name, "actor": need.id.owner.actor(), "kind": need.kind, "link": need.link }),
+            ),
+        },
         state => Vec::from_iter(
             state.shortfall().map(|(_, line)| line).or(status.remark()).map(Part::text),
         ),
@@ -340,6 +352,10 @@ fn approval_parts(approval: &Approval) -> Vec<Part> {
     let shown = arguments.iter().map(Value::to_string).chain(preview.clone());
     let words =
         shown.fold(format!("Waiting for approval: {title}"), |words, more| words + "\n" + &more);
+    told(&words, data)
+}
+
+fn told(words: &str, data: Value) -> Vec<Part> {
     vec![Part::text(words), Part::new(Content::Data(data))]
 }
 

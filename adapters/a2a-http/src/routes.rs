@@ -44,7 +44,7 @@ async fn below_prefix(
     let scope = door.entrance.admit(&head.headers).await?;
     let caller = caller(&door, &scope, &agent)?;
     let share = door.connections.take(scope.principal())?;
-    let span = tracing::error_span!("request", door = "a2a");
+    let (span, held) = (tracing::error_span!("request", door = "a2a"), caller.memory());
     let answer = async {
         let limit = door.settings.max_body_bytes;
         let body = read_body(body, &head.headers, limit, caller.memory()).await?;
@@ -60,7 +60,7 @@ async fn below_prefix(
             _ => offload_each_step(body.len(), rest::serve(request, route, body)).await,
         })
     };
-    answer.instrument(span).await
+    held.bear(answer).instrument(span).await
 }
 
 async fn default_card(

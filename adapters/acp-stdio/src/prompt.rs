@@ -11,7 +11,7 @@ use partywall_acp_wire::{
 use partywall_core::{
     Signal,
     sessions::{self, Caller, Feed},
-    task::{Approval, Choice, Decision, Event, State, Status, TaskId},
+    task::{Approval, Choice, Decision, Event, State, Status, TaskId, Wanted},
 };
 use tokio::sync::watch;
 
@@ -57,7 +57,18 @@ impl Prompt {
                     self.next_event().await?
                 }
                 Event::Status(status) => match status.state {
-                    State::AwaitingApproval(approval) => self.await_approval(&approval).await?,
+                    State::AwaitingApproval(approval) => match &approval.wants {
+                        Wanted::Connection(need) => {
+                            self.updates.tell_apart(&need.words()).await;
+                            self.next_event().await?
+                        }
+                        // Her next prompt is the answer.
+                        Wanted::Answer(question) if self.caller().may_answer_approvals() => {
+                            self.updates.tell_apart(&question.text).await;
+                            return Ok(StopReason::EndTurn);
+                        }
+                        _ => self.await_approval(&approval).await?,
+                    },
                     _ if status.state.is_settled() => return self.conclude(status).await,
                     _ => self.next_event().await?,
                 },

@@ -86,6 +86,12 @@ impl Updates {
         }
     }
 
+    /// Says something of the server's own, as a paragraph of the reply.
+    pub(crate) async fn tell_apart(&mut self, text: &str) {
+        let before = if self.has_replied { "\n\n" } else { "" };
+        self.say(Voice::Agent, &format!("{before}{text}\n\n")).await;
+    }
+
     pub(crate) async fn tell(&mut self, output: &Output) {
         match output {
             Output::Text(_) => self.is_mid_step = true,

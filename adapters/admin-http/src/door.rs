@@ -12,7 +12,7 @@ use axum::{
 use partywall_core::{quota::Quota, sessions::Sessions};
 use partywall_http::Entrance;
 
-use crate::{export, operators, own};
+use crate::{connections, export, operators, own};
 
 /// The door, being set up.
 #[must_use]
@@ -41,6 +41,9 @@ impl AdminDoor {
             .route("/agents", get(own::agents))
             .route("/usage", get(own::usage))
             .route("/export", get(export::export))
+            .route("/connections", get(connections::list))
+            .route("/connections/{name}", put(connections::connect).delete(connections::disconnect))
+            .route("/connections/{name}/authorization", post(connections::authorize))
             .route("/admin/tasks", get(operators::tasks))
             .route("/admin/tasks/{id}/cancel", post(operators::cancel))
             .route("/admin/suspensions", get(operators::suspensions))

@@ -1,7 +1,7 @@
 //! partywall's routes for running it in a company, as an axum router.
 //!
 //! Under `/admin/` an operator sees and stops her tenant's work, and never its content. At `/whoami`,
-//! `/agents`, `/usage` and `/export` anyone gets what is her own.
+//! `/agents`, `/usage`, `/export` and `/connections` anyone gets what is her own.
 //!
 //! ```
 //! use partywall_admin_http::{AdminDoor, Entrance};
@@ -12,6 +12,7 @@
 //! }
 //! ```
 
+mod connections;
 mod door;
 mod export;
 mod operators;

@@ -5,11 +5,13 @@ use std::time::Duration;
 use partywall_a2a_wire::origin;
 use partywall_core::{
     BoxError,
-    agent::{Agent, Ending, InvalidSetting, Origin, SessionContext, Skill, Turn},
-    async_trait,
+    agent::{Agent, Ending, InvalidSetting, Lender, NotLent, Origin, SessionContext, Skill, Turn},
+    async_trait, auth_settings,
+    connection::{self, Need},
     content::Message,
-    task::TaskId,
+    task::{Failure, TaskId},
 };
+use partywall_remote::settings::require_no_token;
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
@@ -33,13 +35,19 @@ pub struct A2aAgent {
     client: Client,
     principal_headers: bool,
     forward_origin: bool,
+    own: Option<connection::Connection>,
+    connection_timeout: Duration,
 }
 
 impl A2aAgent {
     /// The agent that the settings describe.
     pub fn new(settings: &Settings) -> Result<Self, InvalidSetting> {
         let (client, principal_headers) = (Client::new(settings)?, settings.principal_headers);
-        Ok(Self { client, principal_headers, forward_origin: true })
+        let own = auth_settings!(settings).read(None, &settings.url, false)?;
+        require_no_token(&client.credentials, own.as_ref())?;
+        let connection_timeout =
+            InvalidSetting::seconds("approval_timeout_s", settings.approval_timeout_s)?;
+        Ok(Self { client, principal_headers, forward_origin: true, own, connection_timeout })
     }
 
     /// Whether the person's own words go to an agent that declares the origin extension.
@@ -69,15 +77,19 @@ impl A2aAgent {
     }
 
     /// What made a turn move here, such as a reboot, may have stopped its agent too.
-    async fn connect_for(&self, turn: &Turn) -> Result<Connection<'_>, Error> {
+    async fn connect_for<'a>(&'a self, turn: &'a Turn) -> Result<Connection<'a>, Error> {
         let began = Instant::now();
         let may_wait = || turn.resumption().is_some() && began.elapsed() < TAKE_UP_PATIENCE;
         loop {
-            match self.client.connect().await {
+            match self.connect_as(turn.lender()).await {
                 Err(error) if error.is_transient() && may_wait() => sleep(TAKE_UP_PAUSE).await,
                 outcome => return outcome,
             }
         }
+    }
+
+    async fn connect_as<'a>(&'a self, lender: &'a Lender) -> Result<Connection<'a>, Error> {
+        self.client.connect_as(self.own.as_ref().map(|own| (lender, own))).await
     }
 
     fn introduce(&self, connection: &mut Connection<'_>, turn: &Turn, message: &Message) {
@@ -93,23 +105,29 @@ impl A2aAgent {
             value.inspect(|value| connection.tell(name, value));
         }
     }
-}
 
-#[async_trait]
-impl Agent for A2aAgent {
-    async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
-        let mut connection = self.connect_for(&turn).await?;
-        let message = self.message(&turn, connection.card());
-        self.introduce(&mut connection, &turn, &message);
-        let memo = Memo::of(&turn).await?;
+    async fn relay(&self, turn: &Turn) -> Result<Ending, BoxError> {
+        let memo = Memo::of(turn).await?;
+        let is_sent = memo.followed(turn).is_some();
+        // Without the remote task's id there is no telling whether the message was taken.
+        if turn.was_cut_short() && !is_sent {
+            return Ok(Ending::Failed(Failure::interrupted()));
+        }
+        let mut connection = self.connect_for(turn).await?;
+        let message = self.message(turn, connection.card());
+        self.introduce(&mut connection, turn, &message);
 
-        let mut relay = Relay::new(&turn, &connection, memo);
-        let outcome = match turn.resumption() {
-            None => relay.run(&message).await,
-            Some(_) => relay.take_up().await,
-        };
+        let mut relay = Relay::new(turn, &connection, memo);
+        let outcome = if is_sent { relay.take_up().await } else { relay.run(&message).await };
+        if outcome.as_ref().is_err_and(|cause| need_in(cause).is_some()) {
+            return if relay.can_wait() {
+                outcome
+            } else {
+                Ok(Ending::Failed(Failure::interrupted()))
+            };
+        }
         match (&outcome, relay.task) {
-            (Ok(Ending::NeedsInput(_)), Some(asker)) => relay.memo.note_asker(&turn, asker).await?,
+            (Ok(Ending::NeedsInput(_)), Some(asker)) => relay.memo.note_asker(turn, asker).await?,
             (Err(_), _) if turn.goes_on_elsewhere() => {}
             (Err(_), Some(abandoned)) => cancel(&connection, &abandoned.task_id).await,
             (Err(_), None) => self.client.doubt_card(),
@@ -117,10 +135,26 @@ impl Agent for A2aAgent {
         }
         outcome
     }
+}
+
+#[async_trait]
+impl Agent for A2aAgent {
+    async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
+        self.relay(&turn).await.or_else(|cause| match need_in(&cause) {
+            Some(need) => Ok(Ending::NeedsConnection(need.clone().into(), self.connection_timeout)),
+            None => Err(cause),
+        })
+    }
+
+    fn connections(&self) -> Vec<connection::Connection> {
+        self.own.iter().cloned().collect()
+    }
 
     async fn withdraw(&self, session: SessionContext<'_>, task: TaskId) {
         let Some(remote) = Memo::stored(session).and_then(|memo| memo.behind(task)) else { return };
-        let Ok(Ok(mut connection)) = timeout(CANCEL_PATIENCE, self.client.connect()).await else {
+        let Ok(Ok(mut connection)) =
+            timeout(CANCEL_PATIENCE, self.connect_as(session.lender)).await
+        else {
             return tracing::warn!(
                 "the remote task could not be cancelled, since its agent is away"
             );
@@ -145,8 +179,16 @@ impl Agent for A2aAgent {
     }
 
     async fn check(&self) -> Result<(), BoxError> {
-        let connection = self.client.connect().await?;
-        if self.client.withholds_credentials(connection.card()) {
+        // A check has nobody's own credential to send.
+        let wants_hers = |error: &Error| {
+            self.own.is_some() && matches!(error, Error::Status { status, .. } if *status == 401)
+        };
+        let connection = match self.client.connect().await {
+            Err(error) if wants_hers(&error) => return Ok(()),
+            connection => connection?,
+        };
+        let has_credentials = self.own.is_some() || !self.client.credentials.is_empty();
+        if has_credentials && connection.card().elsewhere.is_some() {
             return Err("its card points to another origin, where the token and headers are not \
                         sent; set url to that origin, or correct the card"
                 .into());
@@ -154,8 +196,17 @@ impl Agent for A2aAgent {
         // Any JSON-RPC answer shows that the endpoint is there and takes the credential.
         match connection.task(&Uuid::new_v4().to_string()).await {
             Ok(_) | Err(Error::Rpc { .. }) => Ok(()),
+            Err(error) if wants_hers(&error) => Ok(()),
             Err(error) => Err(error.into()),
         }
+    }
+}
+
+fn need_in(cause: &BoxError) -> Option<&Need> {
+    if let Error::NotLent(NotLent::Missing(need)) = cause.downcast_ref()? {
+        Some(need)
+    } else {
+        None
     }
 }
 

@@ -10,7 +10,7 @@ use partywall_core::{
     BoxError,
     agent::{ArtifactChunk, Ending, Output, SeenArtifacts, Turn},
     content::{Artifact, Message, Part},
-    task::{Failure, Stage, StopReason},
+    task::{Stage, StopReason},
 };
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -47,6 +47,8 @@ pub(crate) struct Relay<'a> {
     has_passed_text: bool,
     /// What the agent last said while working. Some say their answer only there.
     remark: Option<Message>,
+    /// Whether the agent has taken this turn's message from this process.
+    has_sent: bool,
 }
 
 impl<'a> Relay<'a> {
@@ -67,6 +69,7 @@ impl<'a> Relay<'a> {
             has_made_artifacts,
             has_passed_text,
             remark,
+            has_sent: false,
         }
     }
 
@@ -90,6 +93,7 @@ impl<'a> Relay<'a> {
         }
         let sending = self.connection.send(&message, context_id, task_id);
         let mut events = self.unless_stopped(sending).await??;
+        self.has_sent = true;
         loop {
             let event = match self.unless_stopped(events.next()).await? {
                 Ok(Some(event)) => event,
@@ -106,12 +110,15 @@ impl<'a> Relay<'a> {
         }
     }
 
-    /// Follows the remote task of a turn that another process began. Without its id there is no telling
-    /// whether the message was taken, so it is not sent again.
+    /// Whether the turn could wait for a connection, and then neither lose its message nor send it twice.
+    pub(crate) fn can_wait(&self) -> bool {
+        !self.has_sent || self.memo.followed(self.turn).is_some()
+    }
+
+    /// Follows the remote task of a turn that has run before.
     pub(crate) async fn take_up(&mut self) -> Result<Ending, BoxError> {
-        let Some((task, earlier)) = self.memo.followed(self.turn) else {
-            return Ok(Ending::Failed(Failure::interrupted()));
-        };
+        let (task, earlier) =
+            self.memo.followed(self.turn).ok_or("no remote task is remembered")?;
         (self.task, self.earlier) = (Some(task), earlier);
         self.poll().await
     }
@@ -217,7 +224,8 @@ impl<'a> Relay<'a> {
         let (reason, Status { stage, message, .. }) = (status.stop_reason(), status);
         self.answered = None;
         let ending = match stage {
-            Stage::InputRequired => {
+            // Whatever it wants her to sign in to is its own affair, and she can tell it when she has.
+            Stage::InputRequired | Stage::AuthRequired => {
                 let mut question = self.parts_of(message);
                 question.extend(answer::hint(&question));
                 return Ok(ControlFlow::Break(Ending::NeedsInput(question)));

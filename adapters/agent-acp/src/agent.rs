@@ -12,12 +12,12 @@ use partywall_child::{Bounds, Child, Exit, Host, Lease, Pool, Pooled, Program};
 use partywall_core::{
     BoxError, Incident,
     agent::{
-        Adjusted, Adjustment, Agent, Controls, Ending, InvalidSetting, NotAdjusted, SessionContext,
-        Turn,
+        Adjusted, Adjustment, Agent, Controls, Ending, InvalidSetting, Lender, NotAdjusted,
+        NotLent, SessionContext, Turn,
     },
     async_trait,
+    connection::Connection,
     content::Content,
-    identity::Principal,
     lock::lock,
     task::Failure,
 };
@@ -76,9 +76,9 @@ impl AcpAgent {
         Ok(Link::open(child, self.auth_method.as_deref(), self.timeouts.start).await?)
     }
 
-    async fn child_of(&self, owner: &Principal) -> Result<Lease<Link>, BoxError> {
-        let start = async { self.link(self.program.start(owner, None).await?).await };
-        self.children.lease(owner, start).await
+    async fn child_of(&self, lender: &Lender) -> Result<Lease<Link>, BoxError> {
+        let start = async { self.link(self.program.start_for(lender).await?).await };
+        self.children.lease(lender.owner(), start).await
     }
 
     /// The owner's child, once no other turn of the session is under way in it.
@@ -87,7 +87,7 @@ impl AcpAgent {
         turn: &Turn,
     ) -> Result<(Lease<Link>, Arc<Slot>, OwnedMutexGuard<()>), BoxError> {
         let wait = async || {
-            let link = self.child_of(turn.owner()).await?;
+            let link = self.child_of(turn.lender()).await?;
             let slot = link.sessions.of(turn.session());
             let held = slot.take_turn().await;
             Ok((link, slot, held))
@@ -102,6 +102,12 @@ impl AcpAgent {
     }
 
     async fn take_turn(&self, turn: &Turn) -> Result<Ending, BoxError> {
+        match self.program.require_keys(turn.lender()).await {
+            Err(NotLent::Missing(need)) => {
+                return Ok(Ending::NeedsConnection(need, self.timeouts.approval));
+            }
+            outcome => outcome?,
+        }
         let Some((link, slot, _held)) = unless_stopped(turn, self.wait_for_child(turn)).await?
         else {
             return Ok(Ending::Canceled);
@@ -176,6 +182,10 @@ impl Agent for AcpAgent {
         })
     }
 
+    fn connections(&self) -> Vec<Connection> {
+        self.program.connections()
+    }
+
     async fn controls(&self, context: SessionContext<'_>) -> Controls {
         let running = self.children.lease_running(context.owner);
         let mut offer = match running.and_then(|link| link.sessions.of(context.key).current()) {
@@ -192,7 +202,7 @@ impl Agent for AcpAgent {
         context: SessionContext<'_>,
         change: &Adjustment,
     ) -> Result<Adjusted, NotAdjusted> {
-        let link = self.child_of(context.owner).await?;
+        let link = self.child_of(context.lender).await?;
         let slot = link.sessions.of(context.key);
         // In the middle of a turn, the session stays as that turn has it.
         let session = match slot.current().filter(|_| slot.is_in_turn()) {

@@ -6,6 +6,7 @@ use partywall_core::{
     BoxError,
     agent::{Agent, Ending, Turn},
     async_trait,
+    connection::Connection,
     content::Part,
     task::Failure,
 };
@@ -18,7 +19,7 @@ use crate::{
     error::{Error, FAILED},
     provider::{Anthropic, OpenAi, Provider, Request, Responses},
     run::Run,
-    tools::{Tools, Unavailable},
+    tools::{NoCatalog, Tools},
 };
 
 /// A model behind an HTTP API, and its tools. Making one opens and starts nothing.
@@ -71,13 +72,20 @@ impl Agent for ModelAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
         let outcome = async { Run::begin(self, &turn).await?.finish().await }.await;
         outcome.or_else(|cause| {
-            let (words, is_passing) = match cause.downcast_ref::<Error>() {
-                Some(error) => (error.for_the_caller(), error.is_passing()),
-                None if cause.is::<Unavailable>() => (FAILED, true),
-                None => return Err(cause),
+            let (words, is_passing) = match (cause.downcast_ref::<Error>(), cause.downcast_ref()) {
+                (Some(error), _) => (error.for_the_caller(), error.is_passing()),
+                (_, Some(NoCatalog::Needs(need))) => {
+                    return Ok(Ending::NeedsConnection(need.clone(), self.approval_timeout));
+                }
+                (_, Some(NoCatalog::Unavailable(_))) => (FAILED, true),
+                (None, None) => return Err(cause),
             };
             Ok(Ending::Failed(Failure::reported(words, &*cause).passing(is_passing)))
         })
+    }
+
+    fn connections(&self) -> Vec<Connection> {
+        self.tools.connections()
     }
 
     fn resumes(&self) -> bool {

@@ -4,7 +4,7 @@ use std::mem;
 
 use partywall_core::{
     BoxError, Incident,
-    agent::{Ending, Output, Stopped, ToolCall, Turn},
+    agent::{Ending, Output, Progress, Stopped, ToolCall, Turn},
     content::{Content, Part},
     task::{ApprovalRequest, Decision, StopReason},
 };
@@ -209,7 +209,14 @@ impl<'a> Run<'a> {
                 _ if turn.is_leaving() => return Ok(Some(Ending::HandOver)),
                 _ => {
                     turn.begin_call(&mut call.shown).await?;
-                    let outcome = tools.call(turn.owner(), call, used).await;
+                    let outcome = match tools.call(turn, call, used).await {
+                        Ok(outcome) => outcome,
+                        Err(need) => {
+                            call.shown.progress = Progress::Pending;
+                            turn.emit(call.shown.clone())?;
+                            return Ok(Some(Ending::NeedsConnection(need, *approval_timeout)));
+                        }
+                    };
                     let (text, images) = outcome.map_or_else(
                         |failure| (Err(failure), Vec::new()),
                         |(text, images)| (Ok(text), images),

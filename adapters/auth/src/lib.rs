@@ -1,6 +1,6 @@
 //! partywall's sign-in policies. Each turns a credential into a principal for a
-//! [`Gate`](partywall_core::identity::Gate). The features `jwt` and `sign-in` add the modules of those
-//! names.
+//! [`Gate`](partywall_core::identity::Gate). The features `jwt`, `sign-in` and `connections` add the
+//! modules of those names.
 //!
 //! ```
 //! use partywall_auth::{TokenDigest, Tokens};
@@ -11,6 +11,8 @@
 //! # Ok::<(), partywall_core::BoxError>(())
 //! ```
 
+#[cfg(feature = "connections")]
+pub mod connections;
 mod digest;
 #[cfg(feature = "jwt")]
 pub mod jwt;

@@ -90,7 +90,7 @@ async fn tasks_to_show(caller: &Caller) -> Result<Vec<Task>, Error> {
     let latest = caller.tasks(TaskQuery::first(LATEST_TASKS)).await?;
     let mut tasks = Vec::from_iter(latest.tasks.into_iter().map(|view| view.task));
     if latest.next.is_some() {
-        for stage in [Stage::Submitted, Stage::Working, Stage::InputRequired] {
+        for stage in [Stage::Submitted, Stage::Working, Stage::InputRequired, Stage::AuthRequired] {
             let mut query = TaskQuery::first(UNFINISHED_TASKS);
             query.stage = Some(stage);
             for view in caller.tasks(query).await?.tasks {

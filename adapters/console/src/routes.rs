@@ -70,9 +70,17 @@ async fn call(
     let answer = async {
         let body =
             read_body(body, &headers, door.max_body_bytes, door.sessions.memory(&scope)).await?;
-        calls::answer(&name, Admitted { sessions: door.sessions.clone(), scope, body, share }).await
+        calls::answer(
+            &name,
+            Admitted { sessions: door.sessions.clone(), scope: scope.clone(), body, share },
+        )
+        .await
     };
-    answer.instrument(tracing::error_span!("request", door = "console")).await
+    door.sessions
+        .memory(&scope)
+        .bear(answer)
+        .instrument(tracing::error_span!("request", door = "console"))
+        .await
 }
 
 /// No form on another site can send this type, even through a proxy that drops `Origin`.

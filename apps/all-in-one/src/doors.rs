@@ -27,7 +27,6 @@ use crate::{
 
 pub(crate) struct Doors {
     pub(crate) routes: Router,
-    pub(crate) public_url: Url,
     /// Kept so that its connections can be closed.
     pub(crate) acp: AcpDoor,
     /// Kept so that its refreshes can be waited for.
@@ -44,7 +43,7 @@ pub(crate) fn open(
     pusher: Arc<Pusher>,
 ) -> anyhow::Result<Doors> {
     let own = own_urls(bound)?;
-    let public_url = config.server.public_url.as_ref().unwrap_or(&own[0]).clone();
+    let public_url = public_url(config, bound)?;
     let entrance = Entrance::new(gate).rate(config.limits.rate());
     let origins = own.iter().chain([&public_url]).chain(&config.server.allowed_origins);
     let mut entrance = origins.fold(entrance, Entrance::allow_origin);
@@ -88,12 +87,11 @@ pub(crate) fn open(
         routes = provider.resource.clone().around(&public_url, routes);
     }
     let routes = routes.fallback(async || Denial::new(StatusCode::NOT_FOUND, "No such route."));
-    Ok(Doors {
-        routes: with_cors(routes, &config.server.allowed_origins),
-        public_url,
-        acp,
-        sign_in,
-    })
+    Ok(Doors { routes: with_cors(routes, &config.server.allowed_origins), acp, sign_in })
+}
+
+pub(crate) fn public_url(config: &Config, bound: SocketAddr) -> Result<Url, url::ParseError> {
+    Ok(config.server.public_url.clone().unwrap_or(own_urls(bound)?.swap_remove(0)))
 }
 
 fn a2a_settings(config: &Config) -> partywall_a2a_http::Settings {

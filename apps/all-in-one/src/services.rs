@@ -1,15 +1,17 @@
 //! Starts the core's services, and sign-in, as they are configured.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use partywall_auth::{connections::SealedConnections, sign_in::reseal};
 use partywall_core::{
     hub::Hub,
     sessions::{Builder, Sessions},
 };
+use url::Url;
 
 use crate::{
     agents::Configured,
-    config::{Config, Policy, hub, retention},
+    config::{Config, Policy, hub, retention, secret_key::sealer},
     first_user::FirstUser,
     store::Store,
 };
@@ -24,6 +26,26 @@ pub(crate) fn sessions(config: &Config, store: &Store) -> Builder {
         .fold(sessions, serve)
         .memory(config.memory.clone())
         .governance(config.governance.clone())
+}
+
+/// An agent that a reload adds may be the first to need the key.
+pub(crate) fn connections(
+    config: &Config,
+    store: &Store,
+    public_url: &Url,
+) -> anyhow::Result<Arc<SealedConnections>> {
+    let (configured, location) = (config.secret_key.clone(), config.store.clone());
+    if let Some(keys) = &configured {
+        tokio::spawn(reseal(keys.clone(), store.secrets.clone()));
+    }
+    let key = move || sealer(configured.as_ref(), &location);
+    if config.stores_connections() {
+        key()?;
+    }
+    let connections = SealedConnections::new(store.secrets.clone(), move || Ok(key()?))
+        .exchange(config.auth.provider().and_then(|provider| provider.exchange.clone()))
+        .allow_hosts(config.a2a.allowed_hosts());
+    Ok(if config.server.console { connections.console(public_url) } else { connections }.into())
 }
 
 pub(crate) fn start_hub(config: &Config, settings: &hub::Settings, store: &Store) -> Hub {

@@ -16,6 +16,7 @@ use crate::{
     setting::{Node, SettingError},
 };
 
+#[derive(Clone)]
 pub(crate) enum Location {
     Memory,
     Sqlite(PathBuf),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use http_body_util::BodyExt;
 use serde_json::json;
+use sqlx::{Connection, PgConnection, raw_sql};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
@@ -46,6 +47,10 @@ pub(crate) async fn idle(site: &Site<'_>) -> anyhow::Result<Figures> {
     configure(site, &format!("[limits]\nconnections_per_subject = {}", 2 * IDLE))?;
     let server = site.serve().await?;
     fill(site).await?;
+    if server.watched.database.is_some() {
+        // Autovacuum would do this during the spells, and it is the filling's cost.
+        raw_sql("VACUUM ANALYZE").execute(&mut PgConnection::connect(&site.store).await?).await?;
+    }
     let sent =
         try_call(&Stage::new(site, 1), "model", "1.0", message(model::SILENT, "0", false)).await?;
     let id = &sent.context("it was refused")?["result"]["task"]["id"];

@@ -17,9 +17,9 @@ const SLOWEST: &str = "ms for the slowest report";
 /// Copies one real turn's row: 1,000 people in 20 groups, at two agents, twice a day for 250 days.
 const FILL: &str =
     "WITH RECURSIVE n (n) AS (VALUES (0) UNION ALL SELECT n + 1 FROM n WHERE n < 499999)
-    INSERT INTO usage SELECT tenant, 'person-' || n % 2000 / 2, day - 250 + n / 2000,
-        CASE WHEN n % 2 = 0 THEN kind ELSE (SELECT id FROM tasks) END, 'agent-' || n % 2,
-        '[\"staff\",\"team-' || n % 40 / 2 || '\"]', 2, 20000, 1000, 75000000
+    INSERT INTO usage SELECT tenant, 'person-' || (n % 2000 / 2), day - 250 + n / 2000,
+        CASE WHEN n % 2 = 0 THEN kind ELSE (SELECT id FROM tasks) END, 'agent-' || (n % 2),
+        '[\"staff\",\"team-' || (n % 40 / 2) || '\"]', 2, 20000, 1000, 75000000
     FROM n, usage";
 
 pub(crate) async fn usage(site: &Site<'_>) -> anyhow::Result<Figures> {

@@ -47,6 +47,8 @@ pub enum Action {
     Attach,
     /// See and manage all of one's own at once, as the console does.
     Oversee,
+    /// List, make and remove connections.
+    Connect,
     /// See the facts of a tenant's work, stop it, and suspend people.
     Govern,
 }
@@ -59,7 +61,7 @@ impl Action {
         match self {
             Speak | Adjust | GrantAlways => true,
             Read | Cancel | Continue | Approve | Delete | DeleteHerWords | Attach | Oversee
-            | Govern => false,
+            | Connect | Govern => false,
         }
     }
 }
@@ -108,12 +110,12 @@ pub(crate) fn decide(relation: Relation, action: Action) -> Verdict {
         )
         | (OwningPerson | OwningActor | OwningRelayer, Continue)
         | (OwningPerson | OwningRelayer | PersonOfOwner, Approve)
-        | (OwningPerson | PersonOfOwner, Adjust | DeleteHerWords | Oversee)
+        | (OwningPerson | PersonOfOwner, Adjust | DeleteHerWords | Oversee | Connect)
         | (OwningPerson, GrantAlways)
         | (Operator, Govern) => Verdict::Allow,
 
         (OwningActor, Approve)
-        | (OwningActor | OwningRelayer, Adjust | DeleteHerWords | Oversee)
+        | (OwningActor | OwningRelayer, Adjust | DeleteHerWords | Oversee | Connect)
         | (OwningActor | OwningRelayer | PersonOfOwner, GrantAlways)
         | (OwningPerson | OwningActor | OwningRelayer | PersonOfOwner | Stranger, Govern) => {
             Verdict::Forbid
@@ -123,7 +125,7 @@ pub(crate) fn decide(relation: Relation, action: Action) -> Verdict {
         | (
             Stranger | Operator,
             Read | Cancel | Continue | Approve | GrantAlways | Speak | Adjust | Delete
-            | DeleteHerWords | Attach | Oversee,
+            | DeleteHerWords | Attach | Oversee | Connect,
         ) => Verdict::Absent,
     }
 }
@@ -134,7 +136,7 @@ mod tests {
 
     const COLUMNS: [Relation; 6] =
         [OwningPerson, OwningActor, OwningRelayer, PersonOfOwner, Stranger, Operator];
-    const ROWS: [Action; 12] = [
+    const ROWS: [Action; 13] = [
         Read,
         Cancel,
         Continue,
@@ -146,6 +148,7 @@ mod tests {
         DeleteHerWords,
         Attach,
         Oversee,
+        Connect,
         Govern,
     ];
 

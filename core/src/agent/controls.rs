@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Workspace;
+use super::{Lender, Workspace};
 use crate::{BoxError, conversation::SessionKey, output::Controls, principal::Principal};
 
 /// A change to a session's [`Controls`].
@@ -27,6 +27,8 @@ pub struct SessionContext<'a> {
     pub memo: Option<&'a Value>,
     /// The local user's project.
     pub workspace: Option<&'a Workspace>,
+    /// What gives its owner's own credentials.
+    pub lender: &'a Lender,
 }
 
 /// A session after an [`Adjustment`].

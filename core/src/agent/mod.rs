@@ -14,8 +14,11 @@
 //! }
 //! ```
 
+mod auth;
 pub(crate) mod charge;
+mod connections;
 mod controls;
+mod lender;
 mod passing;
 mod profile;
 mod setting;
@@ -28,8 +31,12 @@ pub use crate::output::{
     ArtifactChunk, ContextUse, Controls, Cost, Output, PlanStep, Progress, ToolCall, Usage,
 };
 use async_trait::async_trait;
+#[doc(hidden)]
+pub use auth::AuthSettings;
 pub use charge::{Charge, tokens_in};
+pub use connections::{Connections, Found, NotConnected, Proof, Refusal};
 pub use controls::{Adjusted, Adjustment, NotAdjusted, SessionContext};
+pub use lender::{Lender, Lent, NotLent};
 pub use passing::{Origin, Passing, Workspace};
 pub use profile::{Accepts, Profile, Skill};
 use serde_json::Value;
@@ -37,6 +44,7 @@ pub use setting::InvalidSetting;
 
 use crate::{
     BoxError,
+    connection::{Connection, Need},
     content::Part,
     principal::Principal,
     task::{ApprovalRequest, Failure, StopReason, TaskId},
@@ -67,6 +75,11 @@ pub trait Agent: Send + Sync + 'static {
     /// is charged as one request: for the [`Usage`] that it emits, or else by the length of its text.
     fn reserves(&self) -> bool {
         false
+    }
+
+    /// The services at which it acts with each owner's own credential, from [`Turn::lender`].
+    fn connections(&self) -> Vec<Connection> {
+        Vec::new()
     }
 
     /// Whether the agent exists for this caller.
@@ -122,6 +135,9 @@ pub enum Ending {
     /// The person must approve something. The task keeps its session but no process; whichever
     /// replica gets the answer runs the turn again, with a [`Turn::resumption`].
     NeedsApproval(Box<ApprovalRequest>),
+    /// The person must make a connection. The task waits this long, as for an approval, and runs again
+    /// once she has.
+    NeedsConnection(Box<Need>, Duration),
     /// The agent will not do it, for this reason.
     Rejected(Vec<Part>),
     /// The work was cancelled at the far end.

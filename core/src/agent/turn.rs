@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    Ending, Passing, SessionContext,
+    Ending, Lender, Passing, SessionContext,
     charge::{Charge, Meter, Reading},
 };
 use crate::{
@@ -36,6 +36,7 @@ pub struct Turn {
     pub(crate) prompt: Prompt,
     pub(crate) permit: Permit,
     pub(crate) store: Arc<dyn SessionStore>,
+    pub(crate) lender: Lender,
     pub(crate) memory: Memory,
     pub(crate) sink: Arc<dyn Sink>,
     pub(crate) requests: mpsc::Sender<Request>,
@@ -72,7 +73,7 @@ pub(crate) enum Request {
     Ask(Box<ApprovalRequest>, oneshot::Sender<Decision>),
 }
 
-/// Where a turn left off: at an [approval](crate::agent::Ending::NeedsApproval), or when its process
+/// Where a turn left off: at an [approval](crate::agent::Ending::NeedsApproval), at a connection, or when its process
 /// stopped. In that case the text, thoughts and notes after its last tool call have been withdrawn, and
 /// a call that was running has failed with its outcome unknown.
 #[derive(Clone, Debug)]
@@ -115,6 +116,16 @@ impl Turn {
     /// speaks in her actor's session.
     pub fn owner(&self) -> &Principal {
         &self.prompt.session_owner
+    }
+
+    /// What gives the [owner's](Self::owner) own credentials.
+    pub fn lender(&self) -> &Lender {
+        &self.lender
+    }
+
+    /// Whether a process stopped while it ran this turn, so that something may have been left under way.
+    pub fn was_cut_short(&self) -> bool {
+        self.prompt.was_cut_short
     }
 
     /// The session's internal id, which no caller chose and which is never reused.
@@ -168,7 +179,8 @@ impl Turn {
     /// The session, in the form that an agent is also given outside a turn.
     pub fn context(&self) -> SessionContext<'_> {
         let workspace = self.passing().workspace.as_ref();
-        SessionContext { owner: self.owner(), key: self.session(), memo: self.memo(), workspace }
+        let (owner, key, lender) = (self.owner(), self.session(), self.lender());
+        SessionContext { owner, key, memo: self.memo(), workspace, lender }
     }
 
     /// Stores something for this session's later turns, on any replica. No door shows it. It fails

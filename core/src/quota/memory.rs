@@ -2,11 +2,12 @@
 
 use std::{
     collections::HashMap,
+    hash::{BuildHasher, RandomState},
     sync::{Arc, Mutex},
 };
 
 use super::OverQuota;
-use crate::{lock::lock, principal::Principal};
+use crate::{lock::lock, offload::on_behalf_of, principal::Principal};
 
 const SETTING: &str = "limits.bytes_per_subject";
 
@@ -24,6 +25,7 @@ pub struct Memory(Arc<Counts>);
 #[derive(Debug)]
 struct Counts {
     limit: usize,
+    hasher: RandomState,
     held: Mutex<HashMap<Principal, usize>>,
 }
 
@@ -57,7 +59,7 @@ impl Default for Memory {
 impl Memory {
     /// A cap of this many bytes.
     pub fn per_subject(limit: usize) -> Self {
-        Self(Arc::new(Counts { limit, held: Mutex::default() }))
+        Self(Arc::new(Counts { limit, hasher: RandomState::new(), held: Mutex::default() }))
     }
 
     /// Nothing yet, in the name of the caller's subject.
@@ -84,6 +86,15 @@ impl Held {
     /// Nothing yet, in the same name.
     pub fn another(&self) -> Self {
         self.memory.of(&self.caller)
+    }
+
+    /// Does `work` in the same name, so that her large values are dealt with one at a time.
+    #[doc(hidden)]
+    pub fn bear<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        on_behalf_of(
+            self.memory.0.hasher.hash_one((self.caller.tenant(), self.caller.subject())),
+            work,
+        )
     }
 
     /// Whether it counts for nothing.

@@ -5,7 +5,7 @@ use crate::{
     ambient::Timestamp,
     content::{Fingerprint, Message, Part},
     conversation::{Lookup, Standing, is_context_id},
-    task::{Decision, Event, Failure, FailureCode, Stage, State, Task, TaskId, TaskView},
+    task::{Decision, Event, Failure, FailureCode, State, Task, TaskId, TaskView},
 };
 
 /// What a door allows one message, where that is less than every door does.
@@ -34,6 +34,7 @@ impl MessageLimits {
 /// A message, and what holds for it wherever it goes.
 pub(crate) struct Request<'a> {
     pub(crate) agent: &'a str,
+    pub(crate) message: &'a Message,
     pub(crate) context_id: Option<&'a str>,
     pub(crate) decision: Option<&'a Decision>,
     pub(crate) fingerprint: Option<Fingerprint>,
@@ -109,15 +110,22 @@ impl Request<'_> {
         match (view.state(), self.decision) {
             _ if self.context_id.is_some_and(|named| named != view.task.context_id) => WrongContext,
             _ if self.fingerprint.is_some() && view.log.iter().any(is_this) => Repeat,
-            (state, _) if state.stage() != Stage::InputRequired => NotAsking,
+            (state, _) if state.has_ended() || !state.is_settled() => NotAsking,
             _ if self.has_too_many_hops => Refuse(too_deep()),
             // An agent that keeps approvals of its own puts them as questions.
             (State::Asking(_), Some(_)) if !self.may_answer => Rebuff(approval::direct_only()),
             (State::Asking(_), _) => FollowUp,
-            (_, decision) => match (self.answer(&view.task), decision) {
-                (Ok(answered), Some(decision)) => Decide(decision.clone(), answered),
-                (outcome, _) => Rebuff(outcome.err().unwrap_or_else(approval::not_pending)),
-            },
+            (_, decision) => {
+                let decision =
+                    decision.cloned().or_else(|| approval::as_answer(&view.task, self.message));
+                match (
+                    approval::answer(&view.task, decision.as_ref(), self.may_answer, self.now),
+                    decision,
+                ) {
+                    (Ok(answered), Some(decision)) => Decide(decision, answered),
+                    (outcome, _) => Rebuff(outcome.err().unwrap_or_else(approval::not_pending)),
+                }
+            }
         }
     }
 

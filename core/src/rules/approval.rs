@@ -1,5 +1,7 @@
 //! Asking for an approval, and answering one.
 
+use std::time::Duration;
+
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
@@ -7,8 +9,11 @@ use crate::{
     access::{Action, Relation, Verdict, decide},
     ambient::Timestamp,
     audit::Deed,
+    connection::Need,
+    content::{Content, Message},
+    output::ToolCall,
     principal::Principal,
-    task::{Approval, ApprovalRequest, Decision, Failure, FailureCode, Task},
+    task::{Approval, ApprovalRequest, Decision, Failure, FailureCode, Task, Wanted},
 };
 
 /// How a turn goes on once its approval is answered.
@@ -28,7 +33,7 @@ pub(crate) fn ask(
     parked: bool,
     now: Timestamp,
 ) -> Approval {
-    let ApprovalRequest { call, mut choices, timeout, tool } = request;
+    let ApprovalRequest { call, mut choices, timeout, tool, wants } = request;
     let always = decide(Relation::between(&owner.person(), owner, &[]), Action::GrantAlways);
     choices.retain(|choice| always == Verdict::Allow || !(choice.approves && choice.always));
     Approval {
@@ -36,10 +41,17 @@ pub(crate) fn ask(
         call,
         choices,
         expires_at: now.plus(timeout),
+        wants,
         parked,
         tool,
         unknown: Default::default(),
     }
+}
+
+/// A connection is waited for as an approval is.
+pub(crate) fn for_need(need: Box<Need>, timeout: Duration) -> ApprovalRequest {
+    let request = ApprovalRequest::new(ToolCall::new("", &need.id.name), timeout);
+    ApprovalRequest { wants: Wanted::Connection(need), ..request }
 }
 
 /// Whether `decision` settles what the task waits for. `may_answer` is the access table's word.
@@ -51,9 +63,13 @@ pub(crate) fn answer(
 ) -> Result<Answered, Failure> {
     let waiting =
         task.approval().filter(|approval| approval.expires_at > now).ok_or_else(not_pending)?;
-    let unanswered =
-        || Failure::new(FailureCode::ApprovalPending, "An approval is waiting. Answer it first.");
-    let decision = decision.ok_or_else(unanswered)?;
+    let pending = |text| Err(Failure::new(FailureCode::ApprovalPending, text));
+    let decision = match (&waiting.wants, decision) {
+        (Wanted::Connection(_), _) => return pending("A connection is needed. Make it first."),
+        (Wanted::Answer(_), None) => return pending("A question is waiting. Answer it first."),
+        (Wanted::Leave, None) => return pending("An approval is waiting. Answer it first."),
+        (_, Some(decision)) => decision,
+    };
     if !may_answer {
         return Err(direct_only());
     }
@@ -66,9 +82,20 @@ pub(crate) fn answer(
     Ok(if waiting.parked { Answered::Resume } else { Answered::Wake })
 }
 
+/// A message as the answer to the question that a running tool has put, if the task waits for one.
+pub(crate) fn as_answer(task: &Task, message: &Message) -> Option<Decision> {
+    let asked = task.approval().filter(|it| matches!(it.wants, Wanted::Answer(_)))?;
+    let data = message.parts.iter().find_map(|part| match &part.content {
+        Content::Data(data) => Some(data.clone()),
+        _ => None,
+    });
+    let answer = Some(data.unwrap_or_else(|| message.text().into()));
+    Some(Decision { answer, ..Decision::new(asked.id, true) })
+}
+
 /// What the audit trail keeps of an answer to the approval that the task waits for.
 pub(crate) fn deed(task: &Task, approved: bool) -> Option<Deed> {
-    let Approval { call, tool, .. } = task.approval()?;
+    let Approval { call, tool, .. } = task.approval().filter(|it| it.wants == Wanted::Leave)?;
     let mut arguments = call.arguments.clone().unwrap_or_default();
     arguments.sort_all_objects();
     let digest = Sha256::digest(arguments.to_string());
@@ -87,12 +114,9 @@ pub(super) fn not_pending() -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::{
         conversation::{Session, SessionKey},
-        output::ToolCall,
         principal::Name,
         task::{Choice, State, Status, TaskId},
     };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     output::{Output, Progress, ToolCall},
-    task::{Decision, Event, Failure, Hold, State, Task, Withdrawn},
+    task::{Decision, Event, Failure, Hold, State, Task, Wanted, Withdrawn},
 };
 
 /// A turn that has brought down this many processes is not given another.
@@ -77,20 +77,23 @@ pub(crate) fn going_on(task: &Task, events: &[Event]) -> Vec<Event> {
     [Event::Withdrawn(Withdrawn::Step)].into_iter().chain(running.into_iter().map(lost)).collect()
 }
 
-/// The turn's last answered approval, unless its call has been acted on since.
+/// The turn's last answered approval, unless its call has been acted on since. One that its server
+/// turned away unread is pending again.
 pub(crate) fn unspent_answer(events: &[Event]) -> Option<(ToolCall, Decision)> {
-    let (mut asked, mut answer) = (None, None::<(&ToolCall, &Decision)>);
+    let (mut asked, mut answer, mut is_spent) = (None, None::<(&ToolCall, &Decision)>, false);
     for event in events {
-        match (event, event.state()) {
-            (_, Some(State::AwaitingApproval(approval))) => asked = Some(&approval.call),
-            (Event::Decision(decision), _) => answer = asked.zip(Some(decision)),
-            _ => {
-                _ = answer
-                    .take_if(|(answered, _)| call(event).is_some_and(|it| it.id == answered.id))
+        match (event, event.state(), call(event).zip(answer)) {
+            (_, Some(State::AwaitingApproval(approval)), _) => {
+                asked = (approval.wants == Wanted::Leave).then_some(&approval.call)
             }
+            (Event::Decision(decision), ..) if asked.is_some() => {
+                (answer, is_spent) = (asked.zip(Some(decision)), false)
+            }
+            (.., Some((now, (answered, _)))) if now.id == answered.id => is_spent = now != answered,
+            _ => {}
         }
     }
-    answer.map(|(call, decision)| (call.clone(), decision.clone()))
+    answer.filter(|_| !is_spent).map(|(call, decision)| (call.clone(), decision.clone()))
 }
 
 fn call(event: &Event) -> Option<&ToolCall> {

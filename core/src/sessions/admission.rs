@@ -60,6 +60,9 @@ impl Admission {
         for _ in 0..Error::ATTEMPTS {
             let attempt = match (&self.sent.task_id, self.open_question().await?) {
                 (Some(id), _) => self.on_task(id.parse()?).await,
+                (None, Some(view)) if view.task.approval().is_some() => {
+                    self.on_task(view.task.id).await
+                }
                 (None, Some(view)) => self.answer_question(view).await,
                 (None, None) => self.on_context().await,
             };
@@ -80,7 +83,8 @@ impl Admission {
         Ok(self.caller.tasks(query).await?.tasks.into_iter().find(|view| {
             self.caller.may(Action::Continue, &view.task.owner)
                 && view.task.key.session == session
-                && matches!(view.state(), State::Asking(_))
+                && view.state().is_question()
+                && (view.task.approval().is_none() || self.caller.may_answer_approvals())
         }))
     }
 
@@ -235,6 +239,7 @@ impl Admission {
         let Self { caller, sent, .. } = self;
         Request {
             agent: caller.agent(),
+            message: &self.message,
             context_id: sent.context_id.as_deref(),
             decision: sent.decision.as_ref(),
             fingerprint: self.fingerprint,

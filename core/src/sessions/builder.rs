@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Signal,
     access::gate::Gate,
-    agent::{Agent, Profile},
+    agent::{Agent, Connections, Profile},
     ambient::{Clock, IdSource, RandomIds, SystemClock},
     principal::Name,
     quota::{Memory, Quota},
@@ -88,6 +88,7 @@ pub struct Builder {
     gate: Option<Gate>,
     governance: Governance,
     notifier: Option<Arc<dyn Notifier>>,
+    connections: Option<Arc<dyn Connections>>,
     memory: Memory,
     clock: Arc<dyn Clock>,
     ids: Arc<dyn IdSource>,
@@ -102,6 +103,7 @@ impl Builder {
             gate: None,
             governance: Governance::default(),
             notifier: None,
+            connections: None,
             memory: Memory::default(),
             clock: Arc::new(SystemClock::default()),
             ids: Arc::new(RandomIds),
@@ -140,6 +142,11 @@ impl Builder {
         Self { notifier: Some(notifier), ..self }
     }
 
+    /// Gives agents their owners' own credentials from here. Without it, one that needs them fails.
+    pub fn connections(self, connections: Arc<dyn Connections>) -> Self {
+        Self { connections: Some(connections), ..self }
+    }
+
     /// Replaces the system's clock.
     pub fn clock(self, clock: Arc<dyn Clock>) -> Self {
         Self { clock, ..self }
@@ -152,7 +159,18 @@ impl Builder {
 
     /// Starts the service, with its renewals, recovery and sweeps. Call it inside a Tokio runtime.
     pub fn start(self) -> Sessions {
-        let Self { store, settings, agents, gate, governance, notifier, memory, clock, ids } = self;
+        let Self {
+            store,
+            settings,
+            agents,
+            gate,
+            governance,
+            notifier,
+            connections,
+            memory,
+            clock,
+            ids,
+        } = self;
         let shared = Arc::new(Shared {
             quota: Quota::new("limits.tasks_per_subject", settings.max_tasks_per_subject),
             runs: Runs::default(),
@@ -170,6 +188,8 @@ impl Builder {
             gate,
             governance: Arc::new(governance).into(),
             notifier,
+            connections,
+            to_look_at: Default::default(),
             clock,
             ids,
         });

@@ -221,7 +221,7 @@ impl Caller {
         W: Future<Output = Result<T, Error>> + Send + 'static,
     {
         // Boxed at once, or each layer around it would copy its kilobytes again.
-        let outcome = self.shared.work.spawn(Box::pin(work).in_current_span());
+        let outcome = self.shared.work.spawn(self.memory().bear(Box::pin(work)).in_current_span());
         async { outcome.await.map_err(|panic| StoreError::Failed(panic.into()))? }
     }
 }

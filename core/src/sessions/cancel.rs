@@ -113,7 +113,8 @@ impl Caller {
     /// Tells the agent that a task has been ended from outside its turn.
     pub(super) async fn withdraw(&self, task: &Task) {
         if let Ok(standing) = self.standing_of(&task.context_id, task.key.session).await {
-            self.back_end().withdraw(context(&standing, None), task.id).await;
+            let lender = self.lender(&standing.session.owner);
+            self.back_end().withdraw(context(&standing, &lender, None), task.id).await;
         }
     }
 

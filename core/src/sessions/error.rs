@@ -19,6 +19,9 @@ pub enum Error {
     /// The session never existed, was deleted, or is out of the caller's reach.
     #[error("Session not found")]
     SessionNotFound,
+    /// No agent of the caller's has a connection of that name.
+    #[error("Connection not found")]
+    ConnectionNotFound,
     /// The caller's credential has expired or been revoked. What it began goes on.
     #[error("The credential has expired or been removed")]
     Lapsed,
@@ -52,6 +55,9 @@ pub enum Error {
     /// The agent failed outside a turn.
     #[error("The agent failed. {0}")]
     Agent(Incident),
+    /// A service or its authorization server failed.
+    #[error("The connection could not be made. {0}")]
+    Connection(Incident),
     /// The store failed.
     #[error(transparent)]
     Store(StoreError),

@@ -4,7 +4,7 @@ use super::{Caller, Error, Shared, Transcript, changes};
 use crate::{
     Incident,
     access::Action,
-    agent::{Adjustment, Controls, NotAdjusted, SessionContext, Workspace},
+    agent::{Adjustment, Controls, Lender, NotAdjusted, SessionContext, Workspace},
     audit::{self, Deed},
     conversation::{Session, SessionKey, Standing, is_context_id},
     rules::admission::open_to,
@@ -49,7 +49,8 @@ impl Caller {
     /// What can be chosen in a session.
     pub async fn controls(&self, session: &Session) -> Result<Controls, Error> {
         let standing = self.standing_of(&session.context_id, session.key).await?;
-        Ok(self.back_end().controls(context(&standing, None)).await)
+        let lender = self.lender(&standing.session.owner);
+        Ok(self.back_end().controls(context(&standing, &lender, None)).await)
     }
 
     /// Changes a session's mode or an option.
@@ -78,7 +79,8 @@ impl Caller {
                 "A turn is under way at another server. Try again after it.",
             ));
         }
-        let adjusted = self.back_end().adjust(context(&standing, workspace), change).await;
+        let lender = self.lender(&standing.session.owner);
+        let adjusted = self.back_end().adjust(context(&standing, &lender, workspace), change).await;
         let adjusted = adjusted.map_err(|why| match why {
             NotAdjusted::NotOffered => {
                 Error::Invalid("the agent offers no such mode, option or value")
@@ -122,8 +124,9 @@ impl Caller {
                 let topics = [session.key.0, changes::topic_of(&session.owner)];
                 topics.into_iter().for_each(|topic| self.shared.store.wakeups().announce(topic));
                 audit::record(Some(self.principal()), "delete_session", context_id, "deleted");
+                let lender = self.lender(&session.owner);
                 for view in waiting.iter().filter(|view| matches!(view.state(), State::Asking(_))) {
-                    self.back_end().withdraw(context(&standing, None), view.task.id).await;
+                    self.back_end().withdraw(context(&standing, &lender, None), view.task.id).await;
                 }
                 if let Some(memo) = memo {
                     self.back_end().forget(memo).await;
@@ -166,8 +169,15 @@ impl Caller {
 
 pub(super) fn context<'a>(
     standing: &'a Standing,
+    lender: &'a Lender,
     workspace: Option<&'a Workspace>,
 ) -> SessionContext<'a> {
     let Standing { session, memo, .. } = standing;
-    SessionContext { owner: &session.owner, key: session.key, memo: memo.as_ref(), workspace }
+    SessionContext {
+        owner: &session.owner,
+        key: session.key,
+        memo: memo.as_ref(),
+        workspace,
+        lender,
+    }
 }

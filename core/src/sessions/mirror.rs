@@ -9,7 +9,7 @@ use crate::{
     access::Action,
     agent::{Output, Stopped, Turn},
     store::StoreError,
-    task::{Decision, Event, State, TaskId},
+    task::{Decision, Event, State, TaskId, Wanted},
 };
 
 /// Boxed, because answering may start a run in its turn.
@@ -75,6 +75,10 @@ fn repeat(event: Option<Event>, turn: &Turn) -> Result<Option<Halt>, Stopped> {
         Some(Event::Output(output)) => turn.emit(output).map(|()| None)?,
         Some(Event::Status(status)) if status.state.is_settled() => {
             let mut state = status.state;
+            if let Some(Wanted::Connection(need)) = state.wants() {
+                // That task goes on by itself, and nothing would set this one going with it.
+                return turn.emit(Output::Thought(need.words())).map(|()| None);
+            }
             if let State::AwaitingApproval(approval) = &mut state {
                 approval.parked = true;
             }

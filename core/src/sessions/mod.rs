@@ -10,6 +10,7 @@ mod builder;
 mod caller;
 mod cancel;
 mod changes;
+mod connections;
 mod delivery;
 mod error;
 mod feed;
@@ -36,6 +37,7 @@ pub use builder::{Builder, Settings};
 pub use caller::Caller;
 pub use cancel::Cancellation;
 pub use changes::Changes;
+pub use connections::{Connected, Connector};
 pub use delivery::{Notified, Notifier};
 pub use error::Error;
 pub use feed::{Feed, Update};
@@ -48,7 +50,7 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use crate::{
     Signal,
     access::{Owned, Permit, Scope, gate::Gate},
-    agent::{Profile, Skill},
+    agent::{Connections, Profile, Skill},
     ambient::{Clock, IdSource},
     audit::{Deed, Entry},
     principal::Principal,
@@ -75,6 +77,9 @@ struct Shared {
     gate: Option<Gate>,
     governance: Mutex<Arc<Governance>>,
     notifier: Option<Arc<dyn Notifier>>,
+    connections: Option<Arc<dyn Connections>>,
+    /// The people whose turns may have the connections that they wait for.
+    to_look_at: Mutex<BTreeSet<Principal>>,
     clock: Arc<dyn Clock>,
     ids: Arc<dyn IdSource>,
     quota: Quota,

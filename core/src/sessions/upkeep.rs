@@ -7,6 +7,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::{
     Shared, TICK,
+    connections::look_at_waiting,
     governance::{enforce_suspensions, sweep_records},
     recovery::recover,
     runs::Halt,
@@ -25,6 +26,7 @@ pub(super) fn start(shared: &Arc<Shared>) {
     every(shared, TICK, "lost tasks cannot be recovered", recover);
     every(shared, TICK, "followed tasks cannot be read", poll_followed);
     every(shared, TICK, "consoles cannot be kept current", poll_overseen);
+    every(shared, TICK, "turns cannot be given their connections", look_at_waiting);
     every(shared, TICK, "suspensions cannot be read", enforce_suspensions);
     every(shared, beats * 4, "lost requests cannot be counted", settle_lapsed);
     let old_records = settings.retain_records.map_or(Duration::MAX, |life| life / 2);

@@ -7,7 +7,7 @@ mod state;
 
 use std::fmt;
 
-pub use approval::{Approval, ApprovalRequest, Choice, Decision};
+pub use approval::{Approval, ApprovalRequest, Choice, Decision, Question, Wanted};
 pub(crate) use hold::Hold;
 pub use hold::Holding;
 pub use log::{Event, Position, TaskView, Withdrawn};
@@ -17,6 +17,7 @@ use uuid::Uuid;
 
 use crate::{
     ambient::digest,
+    connection::Need,
     content::{Metadata, Unknown},
     conversation::{Session, SessionKey},
     principal::Principal,
@@ -100,6 +101,11 @@ impl Task {
             State::AwaitingApproval(approval) => Some(approval),
             _ => None,
         }
+    }
+
+    /// The connection that it waits for, if any.
+    pub fn need(&self) -> Option<&Need> {
+        if let Wanted::Connection(need) = &self.approval()?.wants { Some(need) } else { None }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{error::Error, fmt, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
-use super::Approval;
+use super::{Approval, Wanted};
 use crate::{Incident, Weigh, ambient::Timestamp, content::Part, scrub::Scrub, usage::Day};
 
 /// A state, and when it was entered.
@@ -42,7 +42,7 @@ pub enum State {
     Working,
     /// Waiting for the answer to this question.
     Asking(Vec<Part>),
-    /// Waiting for the person's decision.
+    /// Waiting for the person, in its place in the session.
     AwaitingApproval(Box<Approval>),
     /// Done.
     Completed(StopReason),
@@ -70,6 +70,16 @@ impl State {
         matches!(self, Self::Submitted | Self::Working | Self::AwaitingApproval(_))
     }
 
+    /// What it waits for from the person, if it does.
+    pub fn wants(&self) -> Option<&Wanted> {
+        if let Self::AwaitingApproval(approval) = self { Some(&approval.wants) } else { None }
+    }
+
+    /// Whether the next message on its task is an answer.
+    pub fn is_question(&self) -> bool {
+        matches!(self, Self::Asking(_)) || matches!(self.wants(), Some(Wanted::Answer(_)))
+    }
+
     /// Whether some process must be there for it to go on.
     pub(crate) fn needs_process(&self) -> bool {
         match self {
@@ -88,6 +98,7 @@ impl State {
         match self {
             Self::Submitted => Stage::Submitted,
             Self::Working => Stage::Working,
+            _ if matches!(self.wants(), Some(Wanted::Connection(_))) => Stage::AuthRequired,
             Self::Asking(_) | Self::AwaitingApproval(_) => Stage::InputRequired,
             Self::Completed(_) => Stage::Completed,
             Self::Failed(_) => Stage::Failed,
@@ -129,6 +140,8 @@ pub enum Stage {
     Working,
     /// Waiting for an answer or an approval.
     InputRequired,
+    /// Waiting for a connection.
+    AuthRequired,
     /// Done.
     Completed,
     /// Failed.
@@ -146,6 +159,7 @@ impl Stage {
             Self::Submitted => "submitted",
             Self::Working => "working",
             Self::InputRequired => "input-required",
+            Self::AuthRequired => "auth-required",
             Self::Completed => "completed",
             Self::Failed => "failed",
             Self::Canceled => "canceled",

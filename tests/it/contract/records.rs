@@ -89,22 +89,26 @@ async fn a_secret_is_renewed_by_one_at_a_time(storage: &Storage) {
         Opened::Memory(store) => store,
         Opened::Sql(store) => store,
     };
-    let secret =
-        |who| Secret { key: Uuid::new_v4(), owner: principal(who), sealed: "first".into() };
+    let secret = |who| Secret {
+        key: Uuid::new_v4(),
+        owner: principal(who),
+        connection: None,
+        sealed: "first".into(),
+    };
     let (hers, his, expired) = (secret("bot for alice"), secret("bob"), secret("bob"));
     for (secret, life) in [(&hers, HOUR), (&his, HOUR), (&expired, Duration::ZERO)] {
-        store.put_secret(secret, life).await.unwrap();
+        store.put_secret(secret, life, None).await.unwrap();
     }
     let claims = async |secret| store.claim_secret(secret, HOUR).await.unwrap();
     assert!(claims(&hers).await && !claims(&hers).await);
-    store.replace_secret(&hers, "second", HOUR).await.unwrap();
-    store.replace_secret(&hers, "late", HOUR).await.unwrap();
+    store.replace_secret(&hers, "second", Some(HOUR)).await.unwrap();
+    store.replace_secret(&hers, "late", Some(HOUR)).await.unwrap();
     let renewed = store.secret(hers.key).await.unwrap().unwrap();
     assert!(renewed.sealed == "second" && !claims(&hers).await && claims(&renewed).await);
 
     let alice = Client::new(storage, "alice").await;
     alice.store.erase(&principal("alice"), &alice.entry()).await.unwrap();
-    store.replace_secret(&renewed, "back", HOUR).await.unwrap();
+    store.replace_secret(&renewed, "back", Some(HOUR)).await.unwrap();
     for (secret, is_kept) in [(&hers, false), (&his, true), (&expired, false)] {
         assert_eq!(store.secret(secret.key).await.unwrap().is_some(), is_kept, "{secret:?}");
     }

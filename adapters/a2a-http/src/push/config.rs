@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::guard::Guard;
+use partywall_remote::Guard;
 
 /// The most that a configuration's fields may hold together, since each write of its task has them.
 const MAX_BYTES: usize = 16 * 1024;
@@ -40,7 +40,7 @@ impl Config {
             credentials: authentication.string("credentials")?,
             speaks_0_3: dialect == Dialect::V03,
         };
-        guard.check(&config.url)?;
+        guard.check(&config.url).map_err(|why| Malformed::new("url", why))?;
         config.headers()?;
         let id = fields.string("id")?.unwrap_or_else(|| Uuid::new_v4().to_string());
         let settings = json!(config);

@@ -9,9 +9,10 @@ use partywall_core::{
     sessions::{Notified, Notifier},
     task::{Hook, TaskView},
 };
-use reqwest::{Client, RequestBuilder, redirect};
+use partywall_remote::Guard;
+use reqwest::{Client, RequestBuilder};
 
-use super::{config::Config, guard::Guard};
+use super::config::Config;
 use crate::render::{About, Shape, Shown};
 
 /// Delivers push notifications, to public addresses and to the hosts that it is told to trust.
@@ -34,12 +35,8 @@ impl Pusher {
     fn request(&self, view: TaskView, hook: &Hook) -> Result<RequestBuilder, String> {
         let config = Config::of(hook).ok_or("its configuration cannot be read")?;
         // Checked again, for it may have been stored by a replica that allowed more.
-        let url = self.guard.check(&config.url).map_err(|refusal| refusal.to_string())?;
-        let client = self.client.get_or_init(|| {
-            // A proxy would resolve the name itself, past the guard.
-            let direct = Client::builder().no_proxy().dns_resolver(self.guard.clone());
-            direct.redirect(redirect::Policy::none()).pool_max_idle_per_host(0).build()
-        });
+        let url = self.guard.check(&config.url).map_err(|why| format!("url {why}"))?;
+        let client = self.client.get_or_init(|| self.guard.client());
         let request = client.as_ref().map_err(ToString::to_string)?.post(url);
         // These replace the header made from a user in the URL, where two would be refused.
         let headers = config.headers().map_err(|refusal| refusal.to_string())?;

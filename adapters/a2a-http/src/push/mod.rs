@@ -2,7 +2,6 @@
 
 mod config;
 mod delivery;
-mod guard;
 
 pub(crate) use config::Config;
 pub use delivery::Pusher;

@@ -23,6 +23,7 @@ use tokio::{
     task::JoinSet,
     time::{Instant, sleep_until},
 };
+use tokio_util::either::Either;
 use tracing::Instrument;
 
 use crate::{Access, AcpDoor, fault, open_prompts::Prompts, sign_in::SignIn};
@@ -155,7 +156,11 @@ impl Connection {
         let sender = self.sign_in.memory();
         let has_member = sender.is_some();
         let bytes = if let Line::Whole(bytes) = &line { bytes.len() } else { 0 };
-        let mut taking = pin!(offload_each_step(bytes, self.take(line)));
+        let (payer, taking) = (self.sign_in.memory(), offload_each_step(bytes, self.take(line)));
+        let mut taking = pin!(match payer {
+            Some(held) => Either::Left(held.bear(taking)),
+            None => Either::Right(taking),
+        });
         tokio::select! {
             biased;
             () = &mut taking => None,

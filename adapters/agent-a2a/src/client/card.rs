@@ -19,7 +19,7 @@ pub struct Card {
     /// What each request must carry as its `tenant`.
     pub(super) tenant: Option<String>,
     /// A client for the endpoint, if that is at another origin than the card.
-    pub(super) elsewhere: Option<LazyClient>,
+    pub(crate) elsewhere: Option<LazyClient>,
 }
 
 struct Interface {

@@ -6,12 +6,12 @@ use partywall_a2a_wire::{
     Dialect, Fields, Json, Malformed, Method, Outgoing, Role,
     reply::{Event, Task},
 };
-use partywall_core::{content::Message, identity::Principal};
+use partywall_core::{agent::Lent, content::Message, identity::Principal};
 use partywall_remote::headers::name_principal;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
-use super::{Card, Client, Error, error::object};
+use super::{Card, Client, Error, Own, error::object};
 
 /// Bounds what is read of one answer. A streamed token takes some 300 bytes as an event.
 const MAX_ANSWER_BYTES: usize = 128 << 20;
@@ -20,6 +20,7 @@ pub struct Connection<'a> {
     pub(crate) client: &'a Client,
     card: Arc<Card>,
     headers: HeaderMap,
+    own: Option<Own<'a>>,
 }
 
 /// The events of one answer. Dropping it hangs up, which cancels nothing.
@@ -27,12 +28,15 @@ pub struct Events<'a> {
     client: &'a Client,
     dialect: Dialect,
     data: partywall_remote::Events,
+    /// What was sent, and must not come back.
+    lent: Option<Lent>,
 }
 
 impl<'a> Connection<'a> {
-    pub(super) fn new(client: &'a Client, card: Arc<Card>) -> Self {
+    pub(super) fn new(client: &'a Client, card: Arc<Card>, own: Option<Own<'a>>) -> Self {
+        let own = own.filter(|_| card.elsewhere.is_none());
         let headers = card.elsewhere.is_none().then(|| client.credentials.clone());
-        let mut connection = Self { client, card, headers: headers.unwrap_or_default() };
+        let mut connection = Self { client, card, headers: headers.unwrap_or_default(), own };
         connection.tell("a2a-version", connection.card.dialect.version());
         connection
     }
@@ -105,11 +109,14 @@ impl<'a> Connection<'a> {
         let mut body = json!({ "jsonrpc": "2.0", "id": 1, "method": dialect.method_name(method) });
         body["params"] = params;
         let http = elsewhere.as_ref().unwrap_or(&self.client.http).get().await?;
-        let request = (http.post(endpoint.clone()).json(&body))
-            .header(ACCEPT, if streams { "text/event-stream" } else { "application/json" })
-            .headers(self.headers.clone());
-        let data = self.client.send(request).await?.body(MAX_ANSWER_BYTES).events().await?;
-        Ok(Events { client: self.client, dialect: *dialect, data })
+        let request = || {
+            (http.post(endpoint.clone()).json(&body))
+                .header(ACCEPT, if streams { "text/event-stream" } else { "application/json" })
+                .headers(self.headers.clone())
+        };
+        let (reply, lent) = self.client.send(request, self.own).await?;
+        let data = reply.body(MAX_ANSWER_BYTES).events().await?;
+        Ok(Events { client: self.client, dialect: *dialect, data, lent })
     }
 }
 
@@ -129,7 +136,7 @@ impl Events<'_> {
 
     async fn next_result(&mut self) -> Result<Option<Fields>, Error> {
         let Some(data) = self.data.next().await? else { return Ok(None) };
-        let mut reply = object(&data)?;
+        let mut reply = object(&data, self.lent.as_ref())?;
         if let Some(mut error) = reply.object("error")? {
             let said = self.client.redact(&error.string("message")?.unwrap_or_default());
             return Err(Error::Rpc { code: error.integer("code")?.unwrap_or_default(), said });

@@ -1,7 +1,10 @@
 //! Why a call failed.
 
 use partywall_a2a_wire::{Fields, Malformed};
-use partywall_core::json;
+use partywall_core::{
+    agent::{Lent, NotLent},
+    json,
+};
 use reqwest::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +20,8 @@ pub enum Error {
     Malformed(#[from] Malformed),
     #[error("the agent's card offers no JSON-RPC in version 1.0 or 0.3")]
     NoInterface,
+    #[error(transparent)]
+    NotLent(#[from] NotLent),
 }
 
 impl Error {
@@ -26,6 +31,7 @@ impl Error {
         match self {
             Self::Transport(error) => matches!(error, Unreached(_) | Broken(_)),
             Self::Status { status, .. } => matches!(status.as_u16(), 429 | 500..),
+            Self::NotLent(why) => matches!(why, NotLent::Unavailable(_)),
             _ => false,
         }
     }
@@ -40,11 +46,10 @@ fn advice(status: StatusCode) -> &'static str {
     }
 }
 
-pub(super) fn object(text: &str) -> Result<Fields, Malformed> {
+pub(super) fn object(text: &str, lent: Option<&Lent>) -> Result<Fields, Malformed> {
     json::limit_values(text.as_bytes())
         .map_err(|_| Malformed::new("the body", "has too many values"))?;
-    Fields::of(
-        "the body",
-        json::parse(text).map_err(|_| Malformed::new("the body", "must be JSON"))?,
-    )
+    let mut json = json::parse(text).map_err(|_| Malformed::new("the body", "must be JSON"))?;
+    lent.inspect(|lent| lent.hide_in(&mut json));
+    Fields::of("the body", json)
 }

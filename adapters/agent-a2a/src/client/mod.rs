@@ -5,6 +5,7 @@
 mod card;
 mod connection;
 mod error;
+mod own;
 
 use std::{
     sync::{Arc, Mutex},
@@ -14,14 +15,15 @@ use std::{
 pub use card::Card;
 pub use connection::{Connection, Events};
 pub use error::Error;
+use own::Own;
 pub use partywall_a2a_wire::{Dialect, Fields, Method, reply};
 use partywall_core::{agent::InvalidSetting, lock::lock};
 use partywall_remote::{
-    LazyClient, Reply,
+    LazyClient,
     headers::redact,
     settings::{below, headers, http_url, with_token},
 };
-use reqwest::{RequestBuilder, header::HeaderMap};
+use reqwest::{StatusCode, header::HeaderMap};
 use tokio::time::Instant;
 use url::Url;
 
@@ -29,14 +31,13 @@ use crate::Settings;
 
 const CARD_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_CARD_BYTES: usize = 1 << 20;
-const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// One remote agent. Making it opens nothing.
 pub struct Client {
     url: Url,
     card_url: Url,
     http: LazyClient,
-    credentials: HeaderMap,
+    pub(crate) credentials: HeaderMap,
     connect_timeout: Duration,
     silence: Duration,
     /// The last card read, and until when it is good.
@@ -68,17 +69,34 @@ impl Client {
 
     /// Reads the card, unless a recent one is at hand.
     pub async fn connect(&self) -> Result<Connection<'_>, Error> {
-        let fresh = lock(&self.card).clone().filter(|(_, until)| Instant::now() < *until);
-        let card = match fresh {
-            Some((card, _)) => card,
-            None => self.read_card().await?,
+        self.connect_as(None).await
+    }
+
+    /// The same, for calls with her own credential. A card that is given only for that is hers alone,
+    /// and is not kept.
+    pub(crate) async fn connect_as<'a>(
+        &'a self,
+        own: Option<Own<'a>>,
+    ) -> Result<Connection<'a>, Error> {
+        if let Some((card, _)) =
+            lock(&self.card).clone().filter(|(_, until)| Instant::now() < *until)
+        {
+            return Ok(Connection::new(self, card, own));
+        }
+        let card = match self.read_card(None).await {
+            Err(Error::Status {
+                status: StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, ..
+            }) if own.is_some() => self.read_card(own).await?,
+            card => card.inspect(|card| {
+                *lock(&self.card) = Some((card.clone(), Instant::now() + CARD_LIFETIME))
+            })?,
         };
-        Ok(Connection::new(self, card))
+        Ok(Connection::new(self, card, own))
     }
 
     /// Reads no card, and calls 1.0 at this path below the URL of the settings.
     pub fn connect_below(&self, path: &[&str]) -> Connection<'_> {
-        Connection::new(self, Arc::new(Card::assumed(below(self.url.clone(), path))))
+        Connection::new(self, Arc::new(Card::assumed(below(self.url.clone(), path))), None)
     }
 
     /// The last card that was read, however long ago.
@@ -96,28 +114,15 @@ impl Client {
         redact(said, &self.card_url, &self.credentials)
     }
 
-    /// Whether the card points to another origin, so that the credentials are kept back.
-    pub(crate) fn withholds_credentials(&self, card: &Card) -> bool {
-        card.elsewhere.is_some() && !self.credentials.is_empty()
-    }
-
-    async fn read_card(&self) -> Result<Arc<Card>, Error> {
-        let request = self.http.get().await?.get(self.card_url.clone());
-        let request = request.header("a2a-version", Dialect::V1.version());
-        let reply = self.send(request.headers(self.credentials.clone())).await?;
-        let json = error::object(&reply.body(MAX_CARD_BYTES).text().await?)?;
-        let card = Arc::new(Card::read(json, &self.card_url, self.connect_timeout)?);
-        *lock(&self.card) = Some((card.clone(), Instant::now() + CARD_LIFETIME));
-        Ok(card)
-    }
-
-    async fn send(&self, request: RequestBuilder) -> Result<Reply, Error> {
-        let reply = Reply::to(request, self.silence).await?;
-        let status = reply.status();
-        if status.is_success() {
-            return Ok(reply);
-        }
-        let said = self.redact(&reply.body(MAX_ERROR_BYTES).text().await.unwrap_or_default());
-        Err(Error::Status { status, said })
+    async fn read_card(&self, own: Option<Own<'_>>) -> Result<Arc<Card>, Error> {
+        let http = self.http.get().await?;
+        let request = || {
+            let request =
+                http.get(self.card_url.clone()).header("a2a-version", Dialect::V1.version());
+            request.headers(self.credentials.clone())
+        };
+        let (reply, lent) = self.send(request, own).await?;
+        let json = error::object(&reply.body(MAX_CARD_BYTES).text().await?, lent.as_ref())?;
+        Ok(Arc::new(Card::read(json, &self.card_url, self.connect_timeout)?))
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use rmcp::model::Tool;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{outcome::cut, schema};
@@ -15,7 +16,7 @@ const MAX_NAME_CHARS: usize = 64;
 const MAX_INSTRUCTION_BYTES: usize = 16 << 10;
 
 /// What one server offers.
-#[derive(Clone)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Listing {
     pub(super) tools: Vec<Tool>,
     pub(super) instructions: Option<String>,

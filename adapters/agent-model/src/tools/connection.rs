@@ -9,26 +9,30 @@ use partywall_child::{Exceeded, Pooled, Process};
 use rmcp::{
     RoleClient, ServiceError,
     model::{
-        CallToolRequestParams, CallToolResult, ClientConfig, ListToolsRequest,
-        PaginatedRequestParams, Tool,
+        CallToolRequestParams, CallToolResult, ListToolsRequest, PaginatedRequestParams, Tool,
     },
     service::RunningService,
 };
 use scopeguard::{ScopeGuard, guard};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::{sync::mpsc::UnboundedReceiver, time::timeout};
 
-use super::catalog::Listing;
+use super::{
+    bearer::Bearer,
+    catalog::Listing,
+    elicitation::{Asked, Handler},
+};
 
 const MAX_PAGES: usize = 100;
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 
-pub(super) type Client = RunningService<RoleClient, ClientConfig>;
+pub(super) type Client = RunningService<RoleClient, Handler>;
 
 pub(crate) struct Connection {
     client: Client,
     process: Option<Process>,
+    pub(super) bearer: Bearer,
     /// A request went unanswered, so the server may be stuck or gone.
     is_suspect: AtomicBool,
     is_condemned: AtomicBool,
@@ -36,9 +40,9 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(client: Client, process: Option<Process>) -> Self {
+    pub(super) fn new(client: Client, process: Option<Process>, bearer: Bearer) -> Self {
         let (is_suspect, is_condemned, calls) = Default::default();
-        Self { client, process, is_suspect, is_condemned, calls }
+        Self { client, process, bearer, is_suspect, is_condemned, calls }
     }
 
     pub(super) async fn list(&self) -> Result<Listing, ServiceError> {
@@ -81,6 +85,10 @@ impl Connection {
         self.calls.fetch_add(1, Relaxed);
         let _under_way = guard(&self.calls, |calls| _ = calls.fetch_sub(1, Relaxed));
         self.watched(self.client.call_tool(call)).await
+    }
+
+    pub(super) fn questions(&self) -> UnboundedReceiver<Asked> {
+        self.client.service().listen()
     }
 
     /// Probes a suspect connection. One that does not answer is never used again. A

@@ -19,11 +19,16 @@ use rmcp::{
     },
 };
 
+use super::bearer::Bearer;
+
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 #[derive(Clone)]
-pub(super) struct Tolerant(pub(super) Client);
+pub(super) struct Tolerant {
+    pub(super) client: Client,
+    pub(super) bearer: Bearer,
+}
 
 impl StreamableHttpClient for Tolerant {
     type Error = reqwest::Error;
@@ -46,7 +51,11 @@ impl StreamableHttpClient for Tolerant {
             }
             _ => false,
         };
-        let refusal = match self.0.post_message(uri, message, session, token, headers).await {
+        let sent = self
+            .client
+            .post_message(uri, message, session, self.bearer.token().or(token), headers)
+            .await;
+        let refusal = match sent {
             Ok(Response::Json(ServerJsonRpcMessage::Error(refusal), _)) if refusal.id.is_none() => {
                 refusal.error.message
             }
@@ -77,7 +86,7 @@ impl StreamableHttpClient for Tolerant {
         token: Option<String>,
         headers: Headers,
     ) -> Outcome<()> {
-        self.0.delete_session(uri, session, token, headers).await
+        self.client.delete_session(uri, session, self.bearer.token().or(token), headers).await
     }
 
     async fn get_stream(
@@ -88,7 +97,10 @@ impl StreamableHttpClient for Tolerant {
         token: Option<String>,
         headers: Headers,
     ) -> Outcome<BoxedSseResponse> {
-        self.0.get_stream(uri, session, last_event, token, headers).await.map(mended)
+        self.client
+            .get_stream(uri, session, last_event, self.bearer.token().or(token), headers)
+            .await
+            .map(mended)
     }
 }
 

@@ -1,7 +1,10 @@
 //! An agent's MCP servers, and the tools that they offer each owner.
 
+mod bearer;
 mod catalog;
 mod connection;
+mod elicitation;
+mod form;
 mod http;
 mod outcome;
 mod schema;
@@ -13,9 +16,13 @@ use std::collections::BTreeMap;
 
 pub(crate) use catalog::{Catalog, Offer, fit_name};
 use futures_util::future::{join_all, try_join_all};
-use partywall_core::{BoxError, Incident, agent::Turn, content::Part, identity::Principal};
+use partywall_core::{
+    BoxError, Incident,
+    agent::Turn,
+    connection::{Connection, Need},
+};
 pub(crate) use server::Leased;
-use server::Server;
+use server::{Outcome, Server, need_in};
 pub use settings::ToolServer;
 
 use crate::{InvalidSetting, Settings, conversation::Call};
@@ -29,31 +36,65 @@ pub(crate) struct Unavailable {
     source: BoxError,
 }
 
+/// Why a turn has no catalog.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NoCatalog {
+    #[error("a connection is missing")]
+    Needs(Box<Need>),
+    #[error(transparent)]
+    Unavailable(Unavailable),
+}
+
 impl Tools {
     pub(crate) fn new(settings: &Settings) -> Result<Self, InvalidSetting> {
-        let server = |(name, table): (&String, _)| match Server::new(table, settings) {
+        let server = |(name, table): (&String, _)| match Server::new(name, table, settings) {
             Ok(server) => Ok((name.clone(), server)),
             Err(invalid) => Err(invalid.under(&format!("tools.{name}"))),
         };
-        settings.tools.iter().map(server).collect::<Result<_, _>>().map(Self)
+        let tools = settings.tools.iter().map(server).collect::<Result<_, _>>().map(Self)?;
+        let named = tools.connections();
+        for (name, server) in &tools.0 {
+            let differs = |own: &Connection| {
+                named.iter().any(|it| {
+                    it.part == own.part && (&it.method, &it.url) != (&own.method, &own.url)
+                })
+            };
+            if server.connections().iter().any(differs) {
+                let reason =
+                    "another connection of this agent has the same name, and other settings";
+                return Err(InvalidSetting::secret("keys", reason).under(&format!("tools.{name}")));
+            }
+        }
+        Ok(tools)
     }
 
     /// What the servers offer `owner` now. With no owner it is a check, which no server may fail.
-    pub(crate) async fn catalog(&self, turn: Option<&Turn>) -> Result<Catalog, Unavailable> {
-        let owner = turn.map(Turn::owner);
+    pub(crate) async fn catalog(&self, turn: Option<&Turn>) -> Result<Catalog, NoCatalog> {
         // The person's answer must become its call's result, whatever has happened to a server.
         let is_answered = turn.and_then(Turn::resumption).is_some_and(|it| it.answer.is_some());
         let listings = self.0.iter().map(|(name, server)| async move {
-            let listing = server.list(owner).await;
-            match listing.map_err(|source| Unavailable { name: name.clone(), source }) {
-                Err(error) if is_answered || (server.is_optional && owner.is_some()) => {
-                    Incident::report("a turn goes on without some of its tools", &error);
-                    Ok(None)
-                }
-                listing => listing.map(|listing| Some((name.clone(), listing))),
+            let source = match server.list(turn.map(Turn::lender)).await.map_err(need_in) {
+                Ok(listing) => return Ok(Some((name.clone(), listing))),
+                Err(Ok(_)) if server.is_optional => return Ok(None),
+                Err(Ok(need)) => return Err(NoCatalog::Needs(need)),
+                Err(Err(source)) => source,
+            };
+            let error = Unavailable { name: name.clone(), source };
+            if !(is_answered || (server.is_optional && turn.is_some())) {
+                return Err(NoCatalog::Unavailable(error));
             }
+            Incident::report("a turn goes on without some of its tools", &error);
+            Ok(None)
         });
         Ok(Catalog::new(try_join_all(listings).await?.into_iter().flatten().collect()))
+    }
+
+    /// Servers that name one variable share its connection.
+    pub(crate) fn connections(&self) -> Vec<Connection> {
+        let mut all = Vec::from_iter(self.0.values().flat_map(Server::connections));
+        all.sort_by(|one, other| one.part.cmp(&other.part));
+        all.dedup_by(|one, other| one.part == other.part);
+        all
     }
 
     /// Whether the call may run without asking the person.
@@ -61,16 +102,17 @@ impl Tools {
         self.server_of(call).is_some_and(|(server, tool)| server.allows(tool))
     }
 
-    /// Runs the call once. Either way, the text is for the model and the caller to read.
-    /// The images are for the model.
+    /// Runs the call once, unless it cannot be sent for want of a connection.
     pub(crate) async fn call(
         &self,
-        owner: &Principal,
+        turn: &Turn,
         call: &Call,
         used: &mut Vec<Leased>,
-    ) -> Result<(String, Vec<Part>), String> {
-        let (server, tool) = self.server_of(call).ok_or("This tool is no longer offered.")?;
-        server.call(owner, tool, call.arguments(), used).await
+    ) -> Result<Outcome, Box<Need>> {
+        match self.server_of(call) {
+            Some((server, tool)) => server.call(turn, (tool, call), used).await,
+            None => Ok(Err("This tool is no longer offered.".into())),
+        }
     }
 
     pub(crate) async fn shut_down(&self) {

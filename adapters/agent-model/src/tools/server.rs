@@ -1,22 +1,30 @@
 //! One MCP server, with a connection for each owner.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use glob::Pattern;
-use partywall_child::{Bounds, Lease, Pool, Pooled};
-use partywall_core::{BoxError, Incident, content::Part, identity::Principal};
+use partywall_child::{Bounds, Lease, Pool, Pooled, Program};
+use partywall_core::{
+    BoxError, Incident,
+    agent::{Lender, Lent, NotLent, ToolCall, Turn},
+    connection::{self, Need},
+    content::Part,
+};
 use rmcp::{ServiceError, model::CallToolRequestParams};
-use serde_json::Value;
-use tokio::{sync::OnceCell, time::timeout};
+use tokio::{
+    sync::OnceCell,
+    time::{sleep, timeout},
+};
 
 use super::{
     ToolServer,
+    bearer::Refused,
     catalog::Listing,
     connection::Connection,
-    outcome,
-    transport::{Transport, User},
+    elicitation, outcome,
+    transport::{Opener, Transport, User},
 };
-use crate::{InvalidSetting, Settings};
+use crate::{InvalidSetting, Settings, conversation::Call};
 
 const DEFAULT_MAX_PROCESSES: usize = 16;
 const MAX_HTTP_CONNECTIONS: usize = 1024;
@@ -26,7 +34,11 @@ const LOST: &str = "The tool failed without an answer. It may still have taken e
 
 pub(crate) type Leased = Lease<Connection, User>;
 
+/// What came of a call. Either text is for the model and the caller to read, and the images are for the model.
+pub(crate) type Outcome = Result<(String, Vec<Part>), String>;
+
 pub(super) struct Server {
+    name: String,
     transport: Transport,
     connections: Pool<Connection, User>,
     /// What a command offers in an empty folder, for the owners who have no process of it.
@@ -37,12 +49,17 @@ pub(super) struct Server {
     pub(super) is_optional: bool,
     start_timeout: Duration,
     call_timeout: Duration,
+    question_timeout: Duration,
     max_result_bytes: usize,
 }
 
 impl Server {
-    pub(super) fn new(table: &ToolServer, agent: &Settings) -> Result<Self, InvalidSetting> {
-        let transport = Transport::new(table, agent)?;
+    pub(super) fn new(
+        name: &str,
+        table: &ToolServer,
+        agent: &Settings,
+    ) -> Result<Self, InvalidSetting> {
+        let transport = Transport::new(name, table, agent)?;
         let capacity = match transport {
             Transport::Stdio(_) => table.max_processes.unwrap_or(DEFAULT_MAX_PROCESSES),
             Transport::Http(_) => MAX_HTTP_CONNECTIONS,
@@ -59,6 +76,11 @@ impl Server {
             wait: InvalidSetting::seconds("start_timeout_s", table.start_timeout_s)?,
         };
         Ok(Self {
+            name: name.into(),
+            question_timeout: InvalidSetting::seconds(
+                "approval_timeout_s",
+                agent.approval_timeout_s,
+            )?,
             transport,
             connections: Pool::new(bounds),
             common_tools: OnceCell::new(),
@@ -80,26 +102,35 @@ impl Server {
         self.hide.iter().any(|pattern| pattern.matches(tool))
     }
 
-    /// What it offers `owner`, or with none, a check. This starts no process of hers.
-    pub(super) async fn list(&self, owner: Option<&Principal>) -> Result<Listing, BoxError> {
-        let user = owner.map_or(User::Nobody, |owner| self.user(owner));
-        if matches!(self.transport, Transport::Http(_)) || user == User::Everybody {
+    pub(super) fn connections(&self) -> Vec<connection::Connection> {
+        let keys = self.transport.program().into_iter().flat_map(Program::connections);
+        self.transport.own().cloned().into_iter().chain(keys).collect()
+    }
+
+    /// What it offers the lender's owner, or with none, a check. This starts no process of hers.
+    pub(super) async fn list(&self, lender: Option<&Lender>) -> Result<Listing, BoxError> {
+        if lender.is_none() && self.transport.own().is_some() {
+            return Ok(Listing::default());
+        }
+        if self.transport.program().is_none() || (self.is_shared && lender.is_some()) {
+            let list = || self.with_credential(lender, async |lease| self.list_on(&lease).await);
             // The server may have restarted since the connection was last used.
-            return match self.list_on(&*self.lease(&user).await?).await {
-                Err(error) if !error.is::<TooSlow>() => {
-                    self.list_on(&*self.lease(&user).await?).await
-                }
+            return match list().await {
+                Err(error) if !(error.is::<TooSlow>() || error.is::<NotLent>()) => list().await,
                 listed => listed,
             };
         }
-        if let Some(own) = self.connections.lease_running(&user)
+        if let Some((program, lender)) = self.transport.program().zip(lender) {
+            program.require_keys(lender).await?;
+        }
+        if let Some(own) = self.connections.lease_running(&self.user(lender, None))
             && own.is_sound().await
             && let Ok(tools) = self.list_on(&own).await
         {
             return Ok(tools);
         }
         let common = self.common_tools.get_or_try_init(async || {
-            let lease = self.lease(&User::Nobody).await?;
+            let lease = self.lease(None, None).await?;
             let tools = self.list_on(&lease).await;
             lease.stop().await;
             tools
@@ -107,33 +138,31 @@ impl Server {
         common.await.cloned()
     }
 
-    /// Sends the call at most once. What the tool itself says is passed on; any other cause may
-    /// name the server's insides, and goes to the log.
-    /// Its connection is added to `used`.
+    /// Has the server take the call at most once. What the tool itself says is passed on; any other cause
+    /// may name the server's insides, and goes to the log. Its connection is added to `used`.
     pub(super) async fn call(
         &self,
-        owner: &Principal,
-        tool: &str,
-        arguments: Value,
+        turn: &Turn,
+        (tool, call): (&str, &Call),
         used: &mut Vec<Leased>,
-    ) -> Result<(String, Vec<Part>), String> {
-        let lease = self.lease(&self.user(owner)).await.map_err(|e| failure(NOT_REACHED, &e))?;
-        used.push(lease);
-        let lease = &used[used.len() - 1];
-        let mut call = CallToolRequestParams::new(tool.to_owned());
-        call.arguments = serde_json::from_value(arguments).ok();
-        match timeout(self.call_timeout, lease.call(call)).await {
-            Ok(Ok(result)) => outcome::read(&result, self.max_result_bytes),
-            Ok(Err(ServiceError::McpError(error))) => {
-                Err(outcome::cut(error.message.into_owned(), self.max_result_bytes))
+    ) -> Result<Outcome, Box<Need>> {
+        let mut params = CallToolRequestParams::new(tool.to_owned());
+        params.arguments = serde_json::from_value(call.arguments()).ok();
+        let send = async |lease: Leased| {
+            Ok((self.call_on(&lease, turn, &call.shown, params.clone()).await?, lease))
+        };
+        match self.with_credential(Some(turn.lender()), send).await {
+            Ok((outcome, lease)) => {
+                used.push(lease);
+                Ok(outcome)
             }
-            Ok(Err(error)) => Err(match lease.exceeded().await {
-                Some(exceeded) => {
-                    format!("The tool was stopped: {exceeded}. It may still have taken effect.")
+            Err(cause) => match need_in(cause) {
+                Ok(need) if self.is_optional => {
+                    Ok(Err(format!("The tool was not run. {}", need.words())))
                 }
-                None => failure(LOST, &self.transport.fit_for_log(error.into())),
-            }),
-            Err(_) => Err(failure(TIMED_OUT, &format!("{tool} passed call_timeout_s").into())),
+                Ok(need) => Err(need),
+                Err(cause) => Ok(Err(failure(NOT_REACHED, &cause))),
+            },
         }
     }
 
@@ -142,24 +171,120 @@ impl Server {
         self.transport.shut_down().await;
     }
 
-    fn user(&self, owner: &Principal) -> User {
-        if self.is_shared { User::Everybody } else { User::Owner(owner.clone()) }
+    /// Does `work` on her connection, and again with a renewed credential if the server refuses hers.
+    async fn with_credential<T, F>(
+        &self,
+        lender: Option<&Lender>,
+        work: impl Fn(Leased) -> F,
+    ) -> Result<T, BoxError>
+    where
+        F: Future<Output = Result<T, BoxError>>,
+    {
+        let Some((own, lender)) = self.transport.own().zip(lender) else {
+            return work(self.lease(lender, None).await?).await;
+        };
+        let mut lent = lender.lend(own).await?;
+        loop {
+            let outcome = async { work(self.lease(Some(lender), Some(&lent)).await?).await };
+            match outcome.await.map_err(|error| error.downcast::<Refused>()) {
+                Ok(done) => return Ok(done),
+                Err(Ok(refused)) => lent = lender.renew(own, &lent, refused.0.as_deref()).await?,
+                Err(Err(other)) => return Err(other),
+            }
+        }
+    }
+
+    /// It fails only if the credential was refused, and so nothing was done.
+    async fn call_on(
+        &self,
+        connection: &Connection,
+        turn: &Turn,
+        shown: &ToolCall,
+        params: CallToolRequestParams,
+    ) -> Result<Outcome, BoxError> {
+        let (bearer, mut calling) = (&connection.bearer, pin!(connection.call(params)));
+        let result = loop {
+            let mut questions = connection.questions();
+            // Her time to answer is not the server's.
+            let (request, reply) = tokio::select! {
+                biased;
+                result = &mut calling => break result,
+                Some(asked) = questions.recv() => asked,
+                () = sleep(self.call_timeout) => {
+                    return Ok(Err(failure(TIMED_OUT, &format!("{} passed call_timeout_s", shown.title).into())));
+                }
+            };
+            drop(questions);
+            let Ok(request) = bearer.hide_in(request) else { continue };
+            match elicitation::ask(turn, (&self.name, shown), &request, self.question_timeout).await
+            {
+                Ok(answer) => drop(reply.send(answer)),
+                Err(_) => return Ok(Err(LOST.into())),
+            }
+        };
+        Ok(match result.map(|result| bearer.hide_in(result)) {
+            Ok(Ok(result)) => outcome::read(&result, self.max_result_bytes),
+            Ok(Err(_)) => Err(failure(LOST, &"its result cannot be read".into())),
+            Err(ServiceError::McpError(error)) => {
+                Err(outcome::cut(bearer.hide(error.message.into_owned()), self.max_result_bytes))
+            }
+            Err(error) => match (
+                connection.exceeded().await,
+                self.transport.fit_for_log(error.into(), bearer),
+            ) {
+                (_, refused) if refused.is::<Refused>() => return Err(refused),
+                (Some(exceeded), _) => Err(format!(
+                    "The tool was stopped: {exceeded}. It may still have taken effect."
+                )),
+                (None, cause) => Err(failure(LOST, &cause)),
+            },
+        })
+    }
+
+    fn user(&self, lender: Option<&Lender>, lent: Option<&Lent>) -> User {
+        match lender {
+            None => User::Nobody,
+            Some(_) if self.is_shared => User::Everybody,
+            Some(lender) => User::Owner(lender.owner().clone(), lent.map(|it| it.account().into())),
+        }
     }
 
     async fn list_on(&self, connection: &Connection) -> Result<Listing, BoxError> {
         let listed = timeout(self.start_timeout, connection.list()).await.map_err(|_| TooSlow)?;
-        let mut listing = listed.map_err(|error| self.transport.fit_for_log(error.into()))?;
+        let listed =
+            listed.map_err(|error| self.transport.fit_for_log(error.into(), &connection.bearer))?;
+        let mut listing =
+            connection.bearer.hide_in(listed).map_err(|_| "its tools cannot be read")?;
         listing.tools.retain(|tool| !self.hides(&tool.name));
         Ok(listing)
     }
 
-    async fn lease(&self, user: &User) -> Result<Leased, BoxError> {
+    async fn lease(
+        &self,
+        lender: Option<&Lender>,
+        lent: Option<&Lent>,
+    ) -> Result<Leased, BoxError> {
+        let user = &self.user(lender, lent);
         let connect = async || {
-            timeout(self.start_timeout, self.transport.connect(user)).await.map_err(|_| TooSlow)?
+            let connecting = self.transport.connect(Opener { user, lender, lent });
+            timeout(self.start_timeout, connecting).await.map_err(|_| TooSlow)?
         };
-        let lease = || self.connections.lease(user, Box::pin(connect()));
+        let lease = async || {
+            self.connections
+                .lease(user, Box::pin(connect()))
+                .await
+                .inspect(|it| it.bearer.present(lent))
+        };
         let first = lease().await?;
         if first.is_sound().await { Ok(first) } else { lease().await }
+    }
+}
+
+/// The connection for want of which something failed, or else the error as it was.
+pub(crate) fn need_in(cause: BoxError) -> Result<Box<Need>, BoxError> {
+    match *cause.downcast()? {
+        NotLent::Missing(need) => Ok(need),
+        other => Err(other.into()),
     }
 }
 

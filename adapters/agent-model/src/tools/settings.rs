@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use partywall_core::connection::{GrantType, Kind};
 use secrecy::SecretString;
 
 partywall_child::settings! {
@@ -15,7 +16,7 @@ partywall_child::settings! {
         pub hide: Vec<String> = Vec::new(),
         /// Whether all owners use one connection, and so one process and folder.
         pub shared: bool = false,
-        /// Whether a turn goes on without its tools when it is down, where it would otherwise fail.
+        /// Whether a turn goes on without its tools when it is down or she has not connected it.
         pub optional: bool = false,
         /// How long a turn waits for a process, and again for it to start. 60 by default.
         pub start_timeout_s: f64 = 60.0,
@@ -38,6 +39,20 @@ partywall_child::settings! {
         pub headers_env: BTreeMap<String, String> = BTreeMap::new(),
         /// Whether it is told the session's owner, in `X-Tenant`, `X-User` and `X-Actor`.
         pub principal_headers: bool = false,
+        /// Has it reached with each owner's own credential, which is got in this way.
+        pub auth: Option<Kind> = None,
+        /// The audience that her token is exchanged for.
+        pub audience: Option<String> = None,
+        /// The scopes to ask for.
+        pub scopes: Vec<String> = Vec::new(),
+        /// How the issuer is asked for an exchange.
+        pub grant: Option<GrantType> = None,
+        /// The only authorization server that it may name.
+        pub issuer: Option<String> = None,
+        /// The client that is registered there, in place of registering one.
+        pub client_id: Option<String> = None,
+        /// The environment variable that holds that client's secret.
+        pub client_secret_env: Option<String> = None,
 
         /// The program and its arguments.
         pub command: Option<Vec<String>> = None,
@@ -70,6 +85,7 @@ impl ToolServer {
             ("headers", !self.headers.is_empty()),
             ("headers_env", !self.headers_env.is_empty()),
             ("principal_headers", self.principal_headers),
+            ("auth", self.auth.is_some()),
         ];
         for_url.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
     }

@@ -10,7 +10,11 @@ mod keys;
 mod tests;
 mod token;
 
-use std::{fmt, sync::Arc, time::SystemTime};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 pub use algorithm::Algorithm;
 pub use claims::ClaimRules;
@@ -20,7 +24,7 @@ use keyring::{Keyring, Timing};
 use keys::KeySet;
 use partywall_core::{
     async_trait,
-    identity::{AuthError, Authenticator, Credential, Grant},
+    identity::{AuthError, Authenticator, Credential, Grant, Principal},
 };
 use token::Token;
 
@@ -105,6 +109,16 @@ impl Jwt {
 #[async_trait]
 impl Authenticator for Jwt {
     async fn authenticate(&self, credential: Credential<'_>) -> Result<Grant, AuthError> {
+        Ok(self.verify(credential).await?.0)
+    }
+}
+
+impl Jwt {
+    /// The grant, whom it is for, and when it lapses, to the nearest second after the epoch.
+    pub(crate) async fn verify(
+        &self,
+        credential: Credential<'_>,
+    ) -> Result<(Grant, Principal, Duration), AuthError> {
         let text = credential.token().filter(|text| !text.is_empty());
         let token = Token::parse(text.ok_or(AuthError::Missing)?, &self.algorithms)?;
         let claims = match &self.keys.0 {
@@ -117,6 +131,8 @@ impl Authenticator for Jwt {
         };
         let now = SystemTime::UNIX_EPOCH.elapsed().map_err(|_| AuthError::Unavailable)?;
         let (principal, lifetime) = self.rules.check(&claims, now)?;
-        Ok(Grant::new(principal).in_groups(self.rules.groups(&claims)).valid_for(lifetime))
+        let grant = Grant::new(principal.clone()).in_groups(self.rules.groups(&claims));
+        let lapses = now.saturating_add(lifetime).saturating_add(Duration::from_millis(500));
+        Ok((grant.valid_for(lifetime), principal, Duration::from_secs(lapses.as_secs())))
     }
 }

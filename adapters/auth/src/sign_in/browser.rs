@@ -22,7 +22,7 @@ use partywall_http::{Denial, Entrance};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Client, Error, Pending, Sealer, cookies::Cookies, kept::SignIns};
+use super::{Client, Error, Pending, Sealer, cookies::Cookies, kept::SignIns, sealed::Sealed};
 
 /// The cookie counts only beside this header, which no other site can have a browser send with it.
 const OWN_PAGE: &str = "x-partywall-console";
@@ -68,7 +68,10 @@ impl BrowserSignIn {
         let mut home = public_url.clone();
         home.set_path(&format!("{}/", public_url.path().trim_end_matches('/')));
         let (sign_ins, cookies) = (
-            Arc::new(SignIns { client, sealer, store, refreshes: Default::default() }),
+            Arc::new(SignIns {
+                client,
+                sealed: Sealed { sealer, store, refreshes: Default::default() },
+            }),
             Cookies::at(&home),
         );
         Self(Arc::new(Inner { sign_ins, entrance, cookies, home }))
@@ -77,8 +80,8 @@ impl BrowserSignIn {
     /// Waits for the refreshes that are under way, whose sign-ins would otherwise be lost. Call it before
     /// exiting.
     pub async fn finish(&self) {
-        self.0.sign_ins.refreshes.close();
-        self.0.sign_ins.refreshes.wait().await;
+        self.0.sign_ins.sealed.refreshes.close();
+        self.0.sign_ins.sealed.refreshes.wait().await;
     }
 
     /// Adds `/sign-in` and `/sign-out` to these routes, and lets the cookie stand for a token at them.
@@ -121,7 +124,7 @@ impl Inner {
     ) -> Result<String, &'static str> {
         let sealed = self.cookies.get(&callback.state, headers).ok_or("expired")?;
         let pending: Pending =
-            self.sign_ins.sealer.open(&callback.state, &sealed).ok_or("expired")?;
+            self.sign_ins.sealed.sealer.open(&callback.state, &sealed).ok_or("expired")?;
         let code = callback.code.ok_or_else(|| {
             tracing::info!(error = ?callback.error.map(|it| format!("{it:.100}")), "the issuer signed nobody in");
             "issuer"
@@ -163,7 +166,7 @@ async fn start(State(inner): State<Arc<Inner>>, headers: HeaderMap) -> Response 
         let (url, pending) =
             inner.sign_ins.client.authorize(inner.url("sign-in/callback"), afresh).await?;
         // Named by its state, so that several tabs can be signing in.
-        let sealed = inner.sign_ins.sealer.seal(&pending.state, &pending)?;
+        let sealed = inner.sign_ins.sealed.sealer.seal(&pending.state, &pending)?;
         Ok::<_, BoxError>((
             [inner.cookies.set(&pending.state, &sealed, TIME_AT_ISSUER)],
             Redirect::to(url.as_str()),

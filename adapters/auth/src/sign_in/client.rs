@@ -52,6 +52,8 @@ pub struct Registration {
 pub struct Client {
     registration: Registration,
     secret: Option<String>,
+    /// What its tokens are for (RFC 8707).
+    resource: Option<String>,
     http: Arc<Http>,
     endpoints: Arc<OnceCell<Endpoints>>,
 }
@@ -70,8 +72,8 @@ pub struct TokenSet {
 pub struct Pending {
     /// What the browser must bring back.
     pub state: String,
-    verifier: String,
-    redirect: Url,
+    pub(crate) verifier: String,
+    pub(crate) redirect: Url,
 }
 
 /// A code that the person confirms on another device.
@@ -101,13 +103,15 @@ impl TokenSet {
     }
 
     fn new(answer: &BasicTokenResponse, earlier: Option<&Self>) -> Self {
-        let life =
-            answer.expires_in().unwrap_or(USUAL_LIFE).min(Duration::from_secs(u32::MAX.into()));
-        let expires_at = SystemTime::now() + life;
         let refresh = answer.refresh_token().map(|token| token.secret().clone());
+        let refresh = refresh.or_else(|| earlier?.refresh.clone());
+        // Some tokens never expire. One that cannot be refreshed is used until it is refused.
+        let usual = if refresh.is_some() { USUAL_LIFE } else { Duration::MAX };
+        let life = answer.expires_in().unwrap_or(usual).min(Duration::from_secs(u32::MAX.into()));
+        let expires_at = SystemTime::now() + life;
         Self {
             access: answer.access_token().secret().clone(),
-            refresh: refresh.or_else(|| earlier?.refresh.clone()),
+            refresh,
             renew_at: expires_at - MARGIN.min(life / 2),
             expires_at: expires_at - (MARGIN / 4).min(life / 5 * 2),
         }
@@ -130,7 +134,37 @@ impl Client {
     /// With no secret, it is a public client.
     pub fn new(registration: Registration, secret: Option<String>) -> Result<Self, InvalidKeys> {
         let http = Http::to(&safe_url(&registration.issuer)?);
-        Ok(Self { registration, secret, http: http.into(), endpoints: Arc::default() })
+        Ok(Self {
+            registration,
+            secret,
+            resource: None,
+            http: http.into(),
+            endpoints: Arc::default(),
+        })
+    }
+
+    /// A client of an authorization server that was found by way of this resource.
+    #[cfg(feature = "connections")]
+    pub(crate) fn for_resource(
+        resource: String,
+        (client_id, secret): (String, Option<String>),
+        endpoints: Endpoints,
+        http: Arc<Http>,
+    ) -> Self {
+        let registration =
+            Registration { issuer: String::new(), client_id, scopes: Vec::new(), audience: None };
+        Self {
+            registration,
+            secret,
+            resource: Some(resource),
+            http,
+            endpoints: Arc::new(endpoints.into()),
+        }
+    }
+
+    /// Its issuer's URL.
+    pub fn issuer(&self) -> &str {
+        &self.registration.issuer
     }
 
     /// Where to send a browser, which then comes to `redirect`. With `afresh`, the issuer is to ask who
@@ -161,6 +195,8 @@ impl Client {
             self.prepared().await?.set_redirect_uri(RedirectUrl::from_url(pending.redirect));
         let request = client.exchange_code(AuthorizationCode::new(code));
         let request = request.set_pkce_verifier(PkceCodeVerifier::new(pending.verifier));
+        let request =
+            self.resource.iter().fold(request, |it, url| it.add_extra_param("resource", url));
         Ok(TokenSet::new(&request.request_async(&*self.http).await?, None))
     }
 
@@ -198,10 +234,28 @@ impl Client {
             .clone()
             .ok_or_else(|| Error::Refused("it gave no refresh token".into()))?;
         let (client, token) = (self.prepared().await?, RefreshToken::new(token));
-        Ok(TokenSet::new(
-            &client.exchange_refresh_token(&token).request_async(&*self.http).await?,
-            Some(tokens),
-        ))
+        let request = client.exchange_refresh_token(&token);
+        let request =
+            self.resource.iter().fold(request, |it, url| it.add_extra_param("resource", url));
+        Ok(TokenSet::new(&request.request_async(&*self.http).await?, Some(tokens)))
+    }
+
+    /// Asks for a grant that `oauth2` has no method for. It builds a request for client credentials,
+    /// whose `grant_type` these fields replace.
+    #[cfg(feature = "connections")]
+    pub(crate) async fn grant(&self, fields: &[(&str, &str)]) -> Result<TokenSet, Error> {
+        let fields =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let send = super::issuer::WithGrant(self.http.clone(), fields);
+        match self.prepared().await?.exchange_client_credentials().request_async(&send).await {
+            // RFC 8693 gives these for a token or an audience that will not do.
+            Err(RequestTokenError::ServerResponse(answer))
+                if ["invalid_request", "invalid_target"].contains(&answer.error().as_ref()) =>
+            {
+                Err(Error::Refused(answer.error().to_string()))
+            }
+            answer => Ok(TokenSet::new(&answer?, None)),
+        }
     }
 
     /// Ends a sign-in at the issuer too, if that offers a way over https.
@@ -225,8 +279,9 @@ impl Client {
         let client = BasicClient::new(ClientId::new(self.registration.client_id.clone()))
             .set_auth_uri(AuthUrl::from_url(endpoints.authorization_endpoint.clone()))
             .set_token_uri(TokenUrl::from_url(endpoints.token_endpoint.clone()));
-        let Some(secret) = &self.secret else { return Ok(client) };
         let methods = endpoints.token_endpoint_auth_methods_supported.as_ref();
+        let takes_none = methods.is_some_and(|all| all.iter().all(|it| it == "none"));
+        let Some(secret) = self.secret.as_ref().filter(|_| !takes_none) else { return Ok(client) };
         let takes_basic =
             methods.is_none_or(|all| all.iter().any(|it| it == "client_secret_basic"));
         let client = client.set_client_secret(ClientSecret::new(secret.clone()));
@@ -253,10 +308,9 @@ where
     fn from(error: RequestTokenError<Unanswered, StandardErrorResponse<T>>) -> Self {
         match error {
             RequestTokenError::ServerResponse(answer) => match answer.error().as_ref() {
-                code if REFUSALS.split(' ').any(|it| it == code) => {
-                    Self::Refused(answer.to_string())
-                }
-                _ => Self::Unavailable(answer.to_string().into()),
+                // Its description may quote a token.
+                code if REFUSALS.split(' ').any(|it| it == code) => Self::Refused(code.into()),
+                code => Self::Unavailable(format!("{code:.64}").into()),
             },
             RequestTokenError::Request(cause) => Self::Unavailable(cause.into()),
             // A parser's complaint may quote a token.

@@ -4,14 +4,16 @@
 //! the store under a [`Sealer`]. [`Resource`] tells other clients how to get theirs.
 
 mod browser;
-mod client;
+pub(crate) mod client;
 mod cookies;
-mod issuer;
+pub(crate) mod issuer;
 mod kept;
 mod resource;
+pub(crate) mod sealed;
 mod sealer;
 
 pub use browser::BrowserSignIn;
 pub use client::{Client, DeviceCode, Error, Pending, Registration, TokenSet};
 pub use resource::Resource;
+pub use sealed::reseal;
 pub use sealer::{InvalidKey, Sealer};

@@ -15,7 +15,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 /// Keys of 32 bytes. The first seals, and any opens. It reads from their base64, separated by commas.
 #[derive(Clone)]
-pub struct Sealer(Arc<[RandomizedNonceKey]>);
+pub struct Sealer(Arc<[Arc<RandomizedNonceKey>]>);
 
 /// The text is not a list of keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,7 +30,9 @@ impl FromStr for Sealer {
 
     fn from_str(text: &str) -> Result<Self, InvalidKey> {
         let key = |text: &str| {
-            RandomizedNonceKey::new(&AES_256_GCM, &BASE64_STANDARD.decode(text.trim()).ok()?).ok()
+            RandomizedNonceKey::new(&AES_256_GCM, &BASE64_STANDARD.decode(text.trim()).ok()?)
+                .ok()
+                .map(Arc::new)
         };
         text.split(',').map(key).collect::<Option<_>>().map(Self).ok_or(InvalidKey)
     }
@@ -49,6 +51,11 @@ impl Sealer {
         let (key, mut bytes) = (self.0.first().ok_or(InvalidKey)?, serde_json::to_vec(value)?);
         let nonce = key.seal_in_place_append_tag(Aad::from(binding), &mut bytes)?;
         Ok(BASE64_URL_SAFE_NO_PAD.encode([&nonce.as_ref()[..], &bytes].concat()))
+    }
+
+    /// A sealer with the first key alone, if there are others.
+    pub(crate) fn first_of_several(&self) -> Option<Self> {
+        (self.0.len() > 1).then(|| Self(self.0[..1].into()))
     }
 
     /// The value, if one of the keys sealed it with this binding.

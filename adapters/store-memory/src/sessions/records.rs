@@ -19,7 +19,7 @@ pub(super) struct Records {
     pub(super) audit: Vec<Entry>,
     pub(super) groups: HashMap<Principal, Groups>,
     pub(super) suspensions: BTreeMap<Principal, Suspension>,
-    pub(super) secrets: HashMap<Uuid, SecretRow>,
+    pub(super) secrets: BTreeMap<Uuid, SecretRow>,
 }
 
 pub(super) struct SecretRow {

@@ -47,7 +47,7 @@ const METHODS: [(Method, &str, &str); 11] = [
 ];
 
 /// In the order of their protobuf numbers, from 1.
-const STAGES: [(Stage, &str, &str); 7] = [
+const STAGES: [(Stage, &str, &str); 8] = [
     (Stage::Submitted, "TASK_STATE_SUBMITTED", "submitted"),
     (Stage::Working, "TASK_STATE_WORKING", "working"),
     (Stage::Completed, "TASK_STATE_COMPLETED", "completed"),
@@ -55,6 +55,7 @@ const STAGES: [(Stage, &str, &str); 7] = [
     (Stage::Canceled, "TASK_STATE_CANCELED", "canceled"),
     (Stage::InputRequired, "TASK_STATE_INPUT_REQUIRED", "input-required"),
     (Stage::Rejected, "TASK_STATE_REJECTED", "rejected"),
+    (Stage::AuthRequired, "TASK_STATE_AUTH_REQUIRED", "auth-required"),
 ];
 
 const ROLES: [(Role, &str, &str); 2] =
@@ -97,11 +98,6 @@ impl Dialect {
 
     pub fn stage(self, value: &Value) -> Option<Stage> {
         self.enumerated(&STAGES, value)
-    }
-
-    /// Whether this is the one state that partywall has no stage for.
-    pub fn is_auth_required(self, value: &Value) -> bool {
-        value == self.pick("TASK_STATE_AUTH_REQUIRED", "auth-required") || value == 8
     }
 
     pub fn stage_name(self, stage: Stage) -> &'static str {

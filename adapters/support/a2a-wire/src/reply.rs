@@ -34,7 +34,6 @@ pub struct Task {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Status {
-    /// A task that needs its user to sign in somewhere counts as needing input.
     pub stage: Stage,
     pub message: Option<Message>,
     pub timestamp: Option<String>,
@@ -103,10 +102,9 @@ impl Dialect {
     fn read_status(self, holder: &mut Fields) -> Result<Status, Malformed> {
         let mut fields = holder.nested("status")?;
         let state = fields.value("state").unwrap_or_default();
-        let asks = self.is_auth_required(&state).then_some(Stage::InputRequired);
         let message = fields.object("message")?.map(|it| self.read_message(it)).transpose()?;
         Ok(Status {
-            stage: asks.or(self.stage(&state)).ok_or(Malformed::new("state", "must be known"))?,
+            stage: self.stage(&state).ok_or(Malformed::new("state", "must be known"))?,
             message: message.map(|incoming| incoming.message),
             timestamp: fields.string("timestamp")?,
         })

@@ -7,7 +7,11 @@ use std::{
     sync::Arc,
 };
 
-use partywall_core::{agent::InvalidSetting, identity::Principal};
+use partywall_core::{
+    agent::{InvalidSetting, Lender, NotLent},
+    connection::Connection,
+    identity::Principal,
+};
 use partywall_egress::{Entry, Gateway};
 use tokio::task::spawn_blocking;
 
@@ -98,18 +102,36 @@ impl Program {
     /// Starts it in `owner`'s folder. It starts in `project` instead if that is a folder, the
     /// host is [for the local user](Host::for_local_user), and she is the owner.
     pub async fn start(&self, owner: &Principal, project: Option<&Path>) -> Result<Child, Error> {
-        self.start_in(Whose::Owner(owner.clone()), project.map(Path::to_owned)).await
+        self.start_in(Whose::Owner(owner.clone()), project.map(Path::to_owned), None).await
+    }
+
+    /// Starts it in the folder of the lender's owner, with her own keys.
+    pub async fn start_for(&self, lender: &Lender) -> Result<Child, Error> {
+        self.start_in(Whose::Owner(lender.owner().clone()), None, Some(lender.clone())).await
+    }
+
+    /// The keys that are each owner's own.
+    pub fn connections(&self) -> Vec<Connection> {
+        self.0.variables.connections().cloned().collect()
+    }
+
+    /// Fails unless she has each key of her own that is not optional.
+    pub async fn require_keys(&self, lender: &Lender) -> Result<(), NotLent> {
+        for connection in self.0.variables.connections().filter(|it| !it.is_optional) {
+            lender.lend(connection).await?;
+        }
+        Ok(())
     }
 
     /// Starts it in the folder that all owners share, for a child that serves them all.
     pub async fn start_shared(&self) -> Result<Child, Error> {
-        self.start_in(Whose::Everybodys, None).await
+        self.start_in(Whose::Everybodys, None, None).await
     }
 
     /// Starts it in an empty folder that goes when it does. What it says there holds nothing of
     /// any owner's.
     pub async fn start_empty(&self) -> Result<Child, Error> {
-        self.start_in(Whose::Nobodys, None).await
+        self.start_in(Whose::Nobodys, None, None).await
     }
 
     /// Stops all its children, waits until they are gone, and starts no more.
@@ -117,14 +139,21 @@ impl Program {
         self.0.keepers.shut_down().await;
     }
 
-    async fn start_in(&self, whose: Whose, project: Option<PathBuf>) -> Result<Child, Error> {
+    async fn start_in(
+        &self,
+        whose: Whose,
+        project: Option<PathBuf>,
+        lender: Option<Lender>,
+    ) -> Result<Child, Error> {
         let inner = self.0.clone();
         let is_trusted = inner.host.trusts_local_user()
             && !matches!(&whose, Whose::Owner(owner) if !Principal::local().reaches(owner));
         let sandbox = if is_trusted { Sandbox::None } else { inner.sandbox };
         let certificates = inner.certificates(sandbox).await?;
         let project = project.filter(|_| is_trusted);
-        let launch = spawn_blocking(move || inner.prepare(&whose, project, sandbox, certificates));
+        let launch = spawn_blocking(move || {
+            inner.prepare(&whose, project, lender.as_ref(), sandbox, certificates)
+        });
         let launch = launch.await.map_err(|_| Error::Closed)??;
         self.0.keepers.spawn(self.0.host.launcher(), &self.0.name, launch).await
     }
@@ -145,6 +174,7 @@ impl Inner {
         &self,
         whose: &Whose,
         project: Option<PathBuf>,
+        lender: Option<&Lender>,
         sandbox: Sandbox,
         certificates: Option<String>,
     ) -> Result<Launch, Error> {
@@ -152,7 +182,7 @@ impl Inner {
             Error::Io(format!("make a folder in work_root {:?}", self.work_root), error)
         })?;
         let loans = if sandbox == Sandbox::Namespaces {
-            self.variables.loans(&folders)
+            self.variables.loans(&folders, lender)
         } else {
             BTreeMap::new()
         };

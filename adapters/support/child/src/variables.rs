@@ -2,8 +2,12 @@
 
 use std::{collections::BTreeMap, env, path::Path, sync::Arc};
 
-use partywall_core::agent::InvalidSetting;
-use partywall_egress::{Loan, Provider, Terms};
+use partywall_core::{
+    agent::{InvalidSetting, Lender},
+    auth_settings,
+    connection::Connection,
+};
+use partywall_egress::{Key, Loan, Provider, Terms};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{Sandbox, Settings, folders::Folders};
@@ -25,7 +29,19 @@ pub(crate) struct Variables {
     readable: BTreeMap<String, SecretString>,
     /// The names among them whose values are the server's own.
     pub(crate) passed: Vec<String>,
-    pub(crate) lent: BTreeMap<String, (SecretString, Arc<Terms>)>,
+    pub(crate) lent: BTreeMap<String, (Source, Arc<Terms>)>,
+}
+
+/// Where a key that is lent comes from.
+pub(crate) enum Source {
+    Server(SecretString),
+    Owner(Arc<Connection>),
+}
+
+impl Source {
+    fn shared(&self) -> Option<&SecretString> {
+        if let Self::Server(key) = self { Some(key) } else { None }
+    }
 }
 
 impl Variables {
@@ -54,7 +70,8 @@ impl Variables {
                     format!("{name} cannot be lent to {}: {reason}", provider.url_variable);
                 InvalidSetting::new("pass_env", name, reason)
             })?;
-            let key = readable.remove(name).map(|key| key.expose_secret().trim().into());
+            let key =
+                readable.remove(name).map(|key| Source::Server(key.expose_secret().trim().into()));
             lent.extend(key.map(|key| (name.clone(), (key, terms.into()))));
         }
         passed.retain(|name| !lent.contains_key(name));
@@ -63,16 +80,29 @@ impl Variables {
 
     /// The keys as they are lent to the child in these folders. A stand-in outlasts the child,
     /// since agents keep it in their files. It opens nothing anywhere else, so it need not be secret.
-    pub(crate) fn loans(&self, folders: &Folders) -> BTreeMap<&str, Loan> {
-        let loan = |name: &str, key: &SecretString, terms: &Arc<Terms>| Loan {
-            stand_in: format!("partywall-stand-in-{}", folders.digest_with(name)),
-            key: key.clone(),
-            terms: terms.clone(),
+    pub(crate) fn loans(&self, folders: &Folders, lender: Option<&Lender>) -> BTreeMap<&str, Loan> {
+        let loan = |name: &str, source: &Source, terms: &Arc<Terms>| {
+            let key = match source {
+                Source::Server(key) => Key::Shared(key.clone()),
+                Source::Owner(connection) => Key::Own(lender?.clone(), connection.clone()),
+            };
+            Some(Loan { stand_in: stand_in(folders, name), key, terms: terms.clone() })
         };
-        self.lent.iter().map(|(name, (key, terms))| (&**name, loan(name, key, terms))).collect()
+        self.lent
+            .iter()
+            .filter_map(|(name, (source, terms))| Some((&**name, loan(name, source, terms)?)))
+            .collect()
     }
 
-    /// The whole environment. A key that has no loan is given as it is.
+    /// Those of the keys that are each owner's own.
+    pub(crate) fn connections(&self) -> impl Iterator<Item = &Connection> {
+        self.lent.values().filter_map(|(source, _)| match source {
+            Source::Owner(connection) => Some(&**connection),
+            Source::Server(_) => None,
+        })
+    }
+
+    /// The whole environment. A key of the server's that has no loan is given as it is.
     pub(crate) fn environment(
         &self,
         folders: &Folders,
@@ -86,8 +116,12 @@ impl Variables {
         let trust = certificates
             .into_iter()
             .flat_map(|file| CERTIFICATE_VARIABLES.map(|name| (name, file.into())));
-        let keys = self.lent.iter().map(|(name, (key, _))| {
-            (&**name, loans.get(&**name).map_or(key.expose_secret(), |loan| &loan.stand_in).into())
+        let keys = self.lent.iter().map(|(name, (source, _))| {
+            let unlent = source.shared().filter(|_| !loans.contains_key(&**name));
+            (
+                &**name,
+                unlent.map_or_else(|| stand_in(folders, name), |key| key.expose_secret().into()),
+            )
         });
         let given =
             self.readable.iter().map(|(name, value)| (&**name, value.expose_secret().into()));
@@ -97,8 +131,16 @@ impl Variables {
 
     /// All that must not reach the log.
     pub(crate) fn secrets(&self) -> Vec<SecretString> {
-        self.readable.values().chain(self.lent.values().map(|(key, _)| key)).cloned().collect()
+        self.readable
+            .values()
+            .chain(self.lent.values().filter_map(|(source, _)| source.shared()))
+            .cloned()
+            .collect()
     }
+}
+
+fn stand_in(folders: &Folders, name: &str) -> String {
+    format!("partywall-stand-in-{}", folders.digest_with(name))
 }
 
 fn check_names(settings: &Settings) -> Result<(), InvalidSetting> {
@@ -113,11 +155,7 @@ fn check_names(settings: &Settings) -> Result<(), InvalidSetting> {
     Ok(())
 }
 
-fn listed_key(
-    name: &str,
-    terms: &Terms,
-    settings: &Settings,
-) -> Result<SecretString, InvalidSetting> {
+fn listed_key(name: &str, terms: &Terms, settings: &Settings) -> Result<Source, InvalidSetting> {
     let table = format!("keys.{name}");
     terms.check().map_err(|(field, reason)| InvalidSetting::secret(field, reason).under(&table))?;
     if settings.env.contains_key(name) {
@@ -126,11 +164,21 @@ fn listed_key(
             "it is in `env` too, where the child could read it",
         ));
     }
+    let url =
+        format!("https://{}/", terms.hosts.first().map(ToString::to_string).unwrap_or_default());
+    let own = auth_settings!(terms).read(Some(name), &url, terms.optional);
+    match own.map_err(|invalid| invalid.under(&table))? {
+        Some(connection) => return Ok(Source::Owner(connection.into())),
+        None if terms.optional => {
+            return Err(InvalidSetting::secret("optional", "it needs auth").under(&table));
+        }
+        None => {}
+    }
     match env::var(name).as_deref().map(str::trim) {
         Ok(key) if key.contains(char::is_control) => {
             Err(InvalidSetting::secret(&table, "that variable's value cannot be sent in a header"))
         }
-        Ok(key) if !key.is_empty() => Ok(key.into()),
+        Ok(key) if !key.is_empty() => Ok(Source::Server(key.into())),
         _ => Err(InvalidSetting::secret(&table, "that environment variable is not set")),
     }
 }

@@ -121,7 +121,9 @@ impl Lending<'_> {
             // In another protocol, later requests would go unread.
             request.headers_mut().remove(UPGRADE);
         }
-        self.loans.iter().for_each(|loan| loan.apply(&mut request));
+        for loan in &self.loans {
+            loan.apply(&mut request).await;
+        }
         let sent = async {
             sender.ready().await?;
             sender.send_request(request).await

@@ -30,7 +30,7 @@ mod tls;
 
 pub use entry::Entry;
 pub use gateway::{Egress, Gateway};
-pub use loan::{Loan, Terms};
+pub use loan::{Key, Loan, Terms};
 pub use names::{OWN_ADDRESS, RESOLVER};
 pub use policy::Policy;
 pub use provider::Provider;

@@ -7,6 +7,11 @@ use hyper::{
     HeaderMap, Method, Request,
     header::{AUTHORIZATION, HeaderValue},
 };
+use partywall_core::{
+    Incident,
+    agent::{Lender, NotLent},
+    connection::{Connection, GrantType, Kind},
+};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
@@ -20,20 +25,36 @@ use crate::{
 const KEY_HEADERS: [&str; 3] = ["x-api-key", "x-goog-api-key", "api-key"];
 
 /// Where a key may go.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Terms {
     /// The hosts that get it, which are thereby reachable.
     pub hosts: Vec<Entry>,
     /// The paths there that get it, if not all.
     pub paths: Option<Vec<Route>>,
+    /// Has each owner's own credential lent, which is got in this way.
+    pub auth: Option<Kind>,
+    /// The audience that her token is exchanged for.
+    pub audience: Option<String>,
+    /// The scopes to ask for.
+    pub scopes: Vec<String>,
+    /// How the issuer is asked for an exchange.
+    pub grant: Option<GrantType>,
+    /// The only authorization server that it may name.
+    pub issuer: Option<String>,
+    /// The client that is registered there, in place of registering one.
+    pub client_id: Option<String>,
+    /// The environment variable that holds that client's secret.
+    pub client_secret_env: Option<String>,
+    /// Whether a turn goes on without hers, where it would otherwise wait.
+    pub optional: bool,
 }
 
 impl Terms {
     /// For every path on these hosts.
     pub fn new(hosts: Vec<Entry>) -> Self {
-        Self { hosts, paths: None }
+        Self { hosts, ..Self::default() }
     }
 
     /// Refuses terms under which the key would go nowhere, or anywhere. The error names the field.
@@ -58,8 +79,16 @@ impl Terms {
 pub struct Loan {
     /// What the child holds in its place.
     pub stand_in: String,
-    pub key: SecretString,
+    pub key: Key,
     pub terms: Arc<Terms>,
+}
+
+#[derive(Clone)]
+pub enum Key {
+    /// The server's, which is the same for everyone.
+    Shared(SecretString),
+    /// Its owner's. It is got for each request, since it may expire or be removed while the child runs.
+    Own(Lender, Arc<Connection>),
 }
 
 impl Loan {
@@ -68,51 +97,69 @@ impl Loan {
     }
 
     /// Puts the key where a request to one of its hosts has the stand-in, if the terms allow.
-    pub(crate) fn apply<B>(&self, request: &mut Request<B>) {
+    pub(crate) async fn apply<B>(&self, request: &mut Request<B>) {
         // The answer to TRACE is the request itself.
         let is_allowed = request.method() != Method::TRACE
             && self.terms.paths.as_ref().is_none_or(|routes| {
                 let path = route::plain(request.uri().path());
                 path.is_some_and(|path| routes.iter().any(|route| route.matches(request, &path)))
             });
-        if is_allowed {
-            self.replace_in(request.headers_mut());
+        if !is_allowed {
+            return;
+        }
+        match &self.key {
+            Key::Shared(key) => _ = self.replace_in(request.headers_mut(), key.expose_secret()),
+            // Without hers the stand-in goes, and the host refuses it.
+            Key::Own(lender, connection)
+                if self.replace_in(request.headers_mut(), &self.stand_in) =>
+            {
+                match lender.lend(connection).await {
+                    Ok(lent) => _ = self.replace_in(request.headers_mut(), lent.secret()),
+                    Err(NotLent::Unavailable(cause)) => {
+                        _ = Incident::report("a key was not lent", &*cause)
+                    }
+                    Err(NotLent::Missing(_)) => {}
+                }
+            }
+            Key::Own(..) => {}
         }
     }
 
-    fn replace_in(&self, headers: &mut HeaderMap) {
+    /// Returns whether the stand-in was there.
+    fn replace_in(&self, headers: &mut HeaderMap, key: &str) -> bool {
+        let mut was_there = false;
         for (name, value) in headers {
             let lent = value.to_str().ok().and_then(|given| match name {
-                name if name == AUTHORIZATION => self.in_authorization(given),
-                name if KEY_HEADERS.contains(&name.as_str()) => self.key_for(given).map(Into::into),
+                name if name == AUTHORIZATION => self.in_authorization(given, key),
+                name if KEY_HEADERS.contains(&name.as_str()) => {
+                    (given == self.stand_in).then(|| key.into())
+                }
                 _ => None,
             });
             if let Some(mut lent) = lent.and_then(|lent| HeaderValue::try_from(lent).ok()) {
                 lent.set_sensitive(true);
-                *value = lent;
+                (*value, was_there) = (lent, true);
             }
         }
+        was_there
     }
 
-    fn in_authorization(&self, given: &str) -> Option<String> {
+    fn in_authorization(&self, given: &str, key: &str) -> Option<String> {
+        let key_for = |credential: &str| (credential == self.stand_in).then_some(key);
         let (scheme, credential) = given.split_once(' ')?;
         let lent = match scheme.to_ascii_lowercase().as_str() {
-            "bearer" => self.key_for(credential.trim())?.to_owned(),
+            "bearer" => key_for(credential.trim())?.to_owned(),
             "basic" => {
                 let pair = String::from_utf8(STANDARD.decode(credential.trim()).ok()?).ok()?;
                 let (user, password) = pair.split_once(':')?;
-                STANDARD.encode(match self.key_for(password) {
+                STANDARD.encode(match key_for(password) {
                     Some(key) => format!("{user}:{key}"),
-                    None => format!("{}:{password}", self.key_for(user)?),
+                    None => format!("{}:{password}", key_for(user)?),
                 })
             }
             _ => return None,
         };
         Some(format!("{scheme} {lent}"))
-    }
-
-    fn key_for(&self, credential: &str) -> Option<&str> {
-        (credential == self.stand_in).then(|| self.key.expose_secret())
     }
 }
 
@@ -124,7 +171,11 @@ mod tests {
         let terms = Arc::new(Terms::new(Vec::new()));
         let request = Request::builder().method(method).header(header, value);
         let mut request = request.body(()).unwrap();
-        Loan { stand_in: "hers".into(), key: "KEY".into(), terms }.apply(&mut request);
+        let loan = Loan { stand_in: "hers".into(), key: Key::Shared("KEY".into()), terms };
+        tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap()
+            .block_on(loan.apply(&mut request));
         request.headers()[header].to_str().unwrap().to_owned()
     }
 

@@ -99,7 +99,7 @@ impl Provider {
             self.routes.iter().map(move |(verb, path)| Route::new(*verb, &format!("{base}{path}")))
         };
         let paths = Some(bases.flat_map(under).collect::<Result<_, _>>()?);
-        Ok(Terms { hosts: vec![Entry::Host(destination.host, Some(port))], paths })
+        Ok(Terms { paths, ..Terms::new(vec![Entry::Host(destination.host, Some(port))]) })
     }
 }
 

@@ -93,7 +93,10 @@ impl From<sessions::Error> for Denial {
             Error::OverQuota(over) => return over.into(),
             Error::Refused(failure) => return Self::new(StatusCode::CONFLICT, failure.text),
             Error::Draining | Error::HandedOver(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Error::TaskNotFound | Error::SessionNotFound => StatusCode::NOT_FOUND,
+            Error::Connection(_) => StatusCode::BAD_GATEWAY,
+            Error::TaskNotFound | Error::SessionNotFound | Error::ConnectionNotFound => {
+                StatusCode::NOT_FOUND
+            }
             _ => StatusCode::BAD_REQUEST,
         };
         Self::new(status, format!("{error}."))

@@ -2,7 +2,10 @@
 
 use partywall_core::identity::Principal;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{
+    StatusCode,
+    header::{HeaderMap, HeaderValue},
+};
 use url::Url;
 
 const MAX_COMPLAINT_CHARS: usize = 500;
@@ -22,6 +25,12 @@ pub fn name_principal(headers: &mut HeaderMap, who: &Principal) {
 fn escaped(name: &str) -> Option<HeaderValue> {
     const GARBLED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
     utf8_percent_encode(name, GARBLED).to_string().try_into().ok()
+}
+
+/// Whether an answer with this status and `WWW-Authenticate` header turns the credential itself away.
+pub fn is_refusal(status: StatusCode, challenge: Option<&str>) -> bool {
+    let lacks_scope = challenge.is_some_and(|it| it.contains("insufficient_scope"));
+    status == StatusCode::UNAUTHORIZED || (status == StatusCode::FORBIDDEN && lacks_scope)
 }
 
 /// The start of what a server said, without anything in `url` or `headers` that may be a secret.

@@ -19,12 +19,14 @@
 
 mod client;
 mod events;
+mod guard;
 pub mod headers;
 mod reply;
 pub mod settings;
 
 pub use client::LazyClient;
 pub use events::Events;
+pub use guard::Guard;
 use partywall_core::BoxError;
 pub use reply::{Body, Reply};
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env};
 
-use partywall_core::agent::InvalidSetting;
+use partywall_core::{agent::InvalidSetting, connection::Connection};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
@@ -68,6 +68,20 @@ pub fn with_token(
         headers.insert(AUTHORIZATION, header_value("token", &bearer)?);
     }
     Ok(headers)
+}
+
+/// Refuses a credential for everybody beside each owner's own, since nothing may fall back to it.
+pub fn require_no_token(
+    headers: &HeaderMap,
+    own: Option<&Connection>,
+) -> Result<(), InvalidSetting> {
+    match own.filter(|_| headers.contains_key(AUTHORIZATION)) {
+        Some(_) => Err(InvalidSetting::secret(
+            "auth",
+            "it cannot go with a token, or an Authorization header, that all would share",
+        )),
+        None => Ok(()),
+    }
 }
 
 pub fn header_value(key: &str, text: &str) -> Result<HeaderValue, InvalidSetting> {

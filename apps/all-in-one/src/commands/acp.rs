@@ -5,7 +5,10 @@ use std::{env, pin::pin, time::Duration};
 use anyhow::{Context, bail};
 use clap::Args;
 use partywall_acp_stdio::{Access, BridgeError, bridge, lasting_bridge};
-use partywall_core::identity::{Credential, Gate, Principal};
+use partywall_core::{
+    connection::Connection,
+    identity::{Credential, Gate, Principal},
+};
 use tokio::io::{stdin, stdout};
 
 use super::{
@@ -55,6 +58,14 @@ impl Acp {
         logging::start(config.server.log_format);
         let stop = stop_requested()?;
         let agent = choose(&config, self.agent)?;
+        let is_needed = |(name, it): &(String, Connection)| {
+            !it.is_optional && name.split('.').next() == Some(&agent)
+        };
+        if let Some((name, _)) = config.connections().find(is_needed) {
+            bail!(
+                "{name} acts with each user's own credential, which only a server keeps: use --connect"
+            );
+        }
         services::try_namespaces(&config).await?;
         let access = access(&config).await?;
         // An editor's copy of the settings must not delete a shared store's sessions or records.

@@ -61,6 +61,9 @@ pub(crate) enum Command {
     Tasks(client::tasks::Tasks),
     /// Approve or reject the call that a task waits to make
     Approve(client::approve::Approve),
+    /// Let agents act as you at other services, or list your connections
+    #[command(after_help = client::connect::EXAMPLES)]
+    Connect(client::connect::Connect),
     /// Write out your conversations and your actors'
     #[command(after_help = client::own::EXPORT_EXAMPLES)]
     Export(client::own::Export),
@@ -90,6 +93,7 @@ impl Command {
             Self::Logout(logout) => block_on(logout.run()),
             Self::Whoami(show) => block_on(show.whoami()),
             Self::Agents(show) => block_on(show.agents()),
+            Self::Connect(connect) => block_on(connect.run()),
             Self::Export(export) => block_on(export.run()),
             Self::Admin(admin) => block_on(admin.run()),
             Self::Send(send) => block_on(send.run()),

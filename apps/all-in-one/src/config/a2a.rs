@@ -50,7 +50,11 @@ enum CancelEnded {
 
 impl Settings {
     pub(crate) fn pusher(&self) -> Arc<Pusher> {
-        Arc::new(Pusher::new(self.push_allowed_hosts.iter().map(|host| host.0.clone())))
+        Arc::new(Pusher::new(self.allowed_hosts()))
+    }
+
+    pub(crate) fn allowed_hosts(&self) -> impl Iterator<Item = String> {
+        self.push_allowed_hosts.iter().map(|host| host.0.clone())
     }
 
     pub(super) fn forwards_origin(&self) -> bool {

@@ -142,7 +142,11 @@ impl Auth {
         let gate = match &self.policy {
             Policy::Tokens { tokens, .. } => Gate::new(tokens.clone()),
             Policy::Jwt { provider, tokens } => {
-                Gate::new(TokensOr(tokens.clone().unwrap_or_default(), provider.jwt.clone()))
+                let (tokens, jwt) = (tokens.clone().unwrap_or_default(), provider.jwt.clone());
+                match &provider.exchange {
+                    Some(exchange) => Gate::new(TokensOr(tokens, exchange.remembering(jwt))),
+                    None => Gate::new(TokensOr(tokens, jwt)),
+                }
             }
             Policy::Header { secret, groups } => Gate::new(
                 groups

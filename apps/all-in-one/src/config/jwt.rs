@@ -3,6 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use partywall_auth::{
+    connections::Exchange,
     jwt::{Algorithm, ClaimRules, Jwt, Keys},
     sign_in::{Client, Registration, Resource},
 };
@@ -37,6 +38,8 @@ pub(crate) struct Provider {
     pub(crate) jwt: Jwt,
     pub(crate) resource: Resource,
     pub(super) console: Option<Client>,
+    /// As the same client.
+    pub(crate) exchange: Option<Exchange>,
 }
 
 impl Section {
@@ -108,7 +111,7 @@ impl Section {
             cli_client_id.or(client_id.clone().filter(|_| secret.is_none())).map(registration);
         let console = client_id.map(|id| Client::new(registration(id), secret.map(Into::into)));
         let console = console.transpose().map_err(|invalid| node.at("issuer").error(invalid))?;
-        Ok(Provider { jwt, resource, console })
+        Ok(Provider { jwt, resource, exchange: console.clone().map(Exchange::new), console })
     }
 
     fn scopes_to_ask_for(&self) -> Vec<String> {

@@ -5,6 +5,7 @@
 mod a2a;
 mod acp;
 pub(crate) mod auth;
+mod connections;
 #[cfg(test)]
 mod damaged;
 pub(crate) mod governance;
@@ -171,7 +172,7 @@ impl Config {
             let reason = format!("it is required to keep sign-ins: {}", secret_key::REQUIRED);
             return Err(root.at("server").at("secret_key_env").error(reason));
         }
-        Ok(())
+        self.check_connections(root)
     }
 
     /// The client as which the console signs people in, if it does.

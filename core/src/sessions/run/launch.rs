@@ -76,8 +76,10 @@ impl Launch {
         let work = runner.shared.work.clone();
         let run =
             Run { caller: runner, permit, session_owner, handle, writer, spent: Duration::ZERO };
-        let weight = run.writer.prompt_weight;
-        work.spawn(offload_each_step(weight, Box::pin(run.drive(prompt))).instrument(span));
+        let (weight, held) = (run.writer.prompt_weight, run.caller.memory());
+        work.spawn(
+            held.bear(offload_each_step(weight, Box::pin(run.drive(prompt)))).instrument(span),
+        );
         log.extend(events);
         Ok(Some(Accepted { view: TaskView::new(task, log), feed, rebuff: None }))
     }

@@ -32,7 +32,7 @@ use crate::{
     principal::Principal,
     rules::{approval, recovery::can_go_on},
     store::StoreError,
-    task::{ApprovalRequest, Decision, Failure, State},
+    task::{ApprovalRequest, Decision, Failure, Stage, State},
 };
 
 type Work = AbortOnDropHandle<Result<Halt, BoxError>>;
@@ -64,6 +64,8 @@ impl Run {
         // The far end is told to stop before the ending is written, which may take a while.
         self.handle.journal.change(Journal::shut);
         self.handle.stop(halt.clone());
+        let needs_connection =
+            matches!(&halt, Halt::Settle(state) if state.stage() == Stage::AuthRequired);
         let last = match halt {
             Halt::Settle(state) => Some(Change::State(state)),
             Halt::Cancel(by) => Some(Change::Cancel(by)),
@@ -72,6 +74,10 @@ impl Run {
             Halt::Ended | Halt::Lost => None,
         };
         self.writer.close(last).await;
+        if needs_connection {
+            // She may have connected before there was a waiting task to find.
+            self.caller.shared.look_again(&self.session_owner);
+        }
         if let Some(work) = work.filter(|work| !work.is_finished()) {
             let _ = work.await;
         }
@@ -134,6 +140,7 @@ impl Run {
             holding: self.handle.holding,
             leaving: self.can_go_on().then(|| caller.shared.draining.clone()),
             has_produced: prompt.resumption.iter().flat_map(|it| &it.output).any(is_work).into(),
+            lender: caller.lender(&self.session_owner),
             prompt,
             permit: self.permit.clone(),
             store: caller.shared.store.clone(),
@@ -155,6 +162,9 @@ impl Run {
                 Ending::Done(reason) => State::Completed(reason),
                 Ending::NeedsInput(question) => State::Asking(question),
                 Ending::NeedsApproval(request) => awaiting(&caller, *request, &owner, true),
+                Ending::NeedsConnection(need, timeout) => {
+                    awaiting(&caller, approval::for_need(need, timeout), &owner, true)
+                }
                 Ending::Rejected(reason) => State::Rejected(reason),
                 Ending::Canceled => State::Canceled,
                 Ending::Failed(failure) => State::Failed(failure),
@@ -176,7 +186,9 @@ impl Run {
             }
             Ok(Halt::Ended)
         };
-        AbortOnDropHandle::new(tokio::spawn(Box::pin(work).in_current_span()))
+        AbortOnDropHandle::new(tokio::spawn(
+            self.caller.memory().bear(Box::pin(work)).in_current_span(),
+        ))
     }
 
     async fn supervise(

@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0003_fair_use.sql"),
     include_str!("../../migrations/0004_holders.sql"),
     include_str!("../../migrations/0005_company.sql"),
+    include_str!("../../migrations/0006_connections.sql"),
 ];
 
 const RETRY: Duration = Duration::from_secs(1);

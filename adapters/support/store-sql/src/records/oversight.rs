@@ -20,7 +20,8 @@ use crate::{
     sessions::below,
 };
 
-const UNFINISHED: [Stage; 3] = [Stage::Submitted, Stage::Working, Stage::InputRequired];
+const UNFINISHED: [Stage; 4] =
+    [Stage::Submitted, Stage::Working, Stage::InputRequired, Stage::AuthRequired];
 
 #[async_trait]
 impl Oversight for SqlStore {

@@ -20,8 +20,8 @@ use partywall_core::{
     },
     task::{Event, Holding, Position, Stage, Task, TaskId, TaskView},
 };
-pub(crate) use reach::owner_columns;
-use reach::{reached_by, visible_to};
+use reach::visible_to;
+pub(crate) use reach::{owner_columns, reached_by};
 use serde_json::Value;
 pub(crate) use write::TaskWrite;
 
@@ -246,7 +246,7 @@ fn reached_session(scope: &Scope, session: SessionKey) -> Query {
 fn in_stage(stage: Option<Stage>) -> Query {
     match stage {
         Some(Stage::InputRequired) => Query::new("AND state = 'input-required'"),
-        Some(stage @ (Stage::Submitted | Stage::Working)) => {
+        Some(stage @ (Stage::Submitted | Stage::Working | Stage::AuthRequired)) => {
             Query::new("AND lease_until IS NOT NULL AND state = ?").bind(stage.as_str())
         }
         _ => Query::default().push_some("AND state = ?", stage.map(Stage::as_str)),

@@ -5,7 +5,7 @@ use partywall_core::identity::{Name, Principal};
 use crate::database::{Param, Query};
 
 /// The condition that `caller` reaches a row. Every query for a scope gets it from here.
-pub(super) fn reached_by(caller: &Principal) -> Query {
+pub(crate) fn reached_by(caller: &Principal) -> Query {
     Query::new("tenant = ? AND subject = ?")
         .bind(caller.tenant())
         .bind(caller.subject())

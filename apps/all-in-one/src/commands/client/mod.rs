@@ -2,6 +2,7 @@
 
 pub(super) mod admin;
 pub(super) mod approve;
+pub(super) mod connect;
 mod follow;
 pub(super) mod login;
 pub(super) mod own;

@@ -69,7 +69,8 @@ pub(super) fn tell(server: &Server, address: &Address, status: &Status) {
     note(format!("{}{code}: task {id}, context {context}", status.stage.as_str()));
     // A question may be nothing but data. Any other status has only our own.
     let is_for_her = |part: &&Part| {
-        part.as_text().is_some() || matches!(status.stage, Stage::InputRequired | Stage::Rejected)
+        let is_the_agents = matches!(status.stage, Stage::InputRequired | Stage::Rejected);
+        part.as_text().is_some() || (is_the_agents && data(status, "question").is_none())
     };
     let said = status.message.iter().flat_map(|message| &message.parts).filter(is_for_her);
     let said = said.map(|part| one_line(&part.describe()));
@@ -92,7 +93,7 @@ pub(super) fn exit_status(status: &Status) -> ExitCode {
         Stage::Failed => 3,
         Stage::Canceled => 4,
         Stage::Rejected => 5,
-        Stage::InputRequired => 6,
+        Stage::InputRequired | Stage::AuthRequired => 6,
         _ => 7,
     })
 }

@@ -69,7 +69,7 @@ impl SendMessage {
     }
 }
 
-fn read_input() -> anyhow::Result<String> {
+pub(super) fn read_input() -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     let mut input = io::stdin().take(MAX_INPUT_BYTES + 1);
     input.read_to_end(&mut bytes).context("cannot read the message")?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use partywall_remote::{Body, LazyClient, Reply};
-use reqwest::{Method, StatusCode};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 use url::Url;
 
@@ -93,7 +93,34 @@ impl Site {
         }
     }
 
-    /// The body of an answer that is a success. What is `None` is left out of the query.
+    /// A request with her token. What is `None` is left out of the query.
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, Option<String>)],
+    ) -> anyhow::Result<RequestBuilder> {
+        let mut url = partywall_remote::settings::below(self.url.clone(), path);
+        for (name, value) in query {
+            value.iter().for_each(|value| _ = url.query_pairs_mut().append_pair(name, value));
+        }
+        let request = self.http.get().await?.request(method, url);
+        Ok(self.token().await?.into_iter().fold(request, RequestBuilder::bearer_auth))
+    }
+
+    /// The answer, if it is a success.
+    pub(super) async fn send(&self, request: RequestBuilder) -> anyhow::Result<Reply> {
+        let reply =
+            Reply::to(request, SILENCE).await.map_err(|error| self.unreached(error.into()))?;
+        let status = reply.status();
+        if !status.is_success() {
+            return Err(
+                self.refusal(status, &reply.body(MAX_ERROR_BYTES).text().await.unwrap_or_default())
+            );
+        }
+        Ok(reply)
+    }
+
     pub(super) async fn open(
         &self,
         method: Method,
@@ -101,23 +128,7 @@ impl Site {
         query: &[(&str, Option<String>)],
         limit: usize,
     ) -> anyhow::Result<Body> {
-        let mut url = partywall_remote::settings::below(self.url.clone(), path);
-        for (name, value) in query {
-            value.iter().for_each(|value| _ = url.query_pairs_mut().append_pair(name, value));
-        }
-        let mut request = self.http.get().await?.request(method, url);
-        if let Some(token) = self.token().await? {
-            request = request.bearer_auth(token);
-        }
-        let reply =
-            Reply::to(request, SILENCE).await.map_err(|error| self.unreached(error.into()))?;
-        if !reply.status().is_success() {
-            let status = reply.status();
-            return Err(
-                self.refusal(status, &reply.body(MAX_ERROR_BYTES).text().await.unwrap_or_default())
-            );
-        }
-        Ok(reply.body(limit))
+        Ok(self.send(self.request(method, path, query).await?).await?.body(limit))
     }
 
     pub(super) async fn json(

@@ -25,10 +25,11 @@ Examples:
   partywall tasks get TASK
   partywall tasks cancel TASK";
 
-const STAGES: [Stage; 7] = [
+const STAGES: [Stage; 8] = [
     Stage::Submitted,
     Stage::Working,
     Stage::InputRequired,
+    Stage::AuthRequired,
     Stage::Completed,
     Stage::Failed,
     Stage::Canceled,

@@ -65,10 +65,12 @@ impl Serve {
         let (pusher, gate) = (config.a2a.pusher(), config.auth.gate());
         // First, since a turn that is taken up at once may be for an agent on the hub.
         let hub = services::start_hub(&config, &config.hub, &store);
-        let sessions =
-            services::sessions(&config, &store).notifier(pusher.clone()).gate(gate.clone()).start();
+        let public_url = doors::public_url(&config, bound)?;
+        let connections = services::connections(&config, &store, &public_url)?;
+        let sessions = services::sessions(&config, &store).connections(connections.clone());
+        let sessions = sessions.notifier(pusher.clone()).gate(gate.clone()).start();
         let _answering = hub.answer_with(sessions.clone());
-        let Doors { routes, public_url, acp, sign_in } =
+        let Doors { routes, acp, sign_in } =
             doors::open(&config, bound, &store, &sessions, &hub, gate.clone(), pusher)?;
         let reloadable = Reloadable { sessions: sessions.clone(), hub: hub.clone(), gate };
         let reloading = Reloader::start(&config, flags, reloadable, bound, hangups);
@@ -93,6 +95,7 @@ impl Serve {
         if let Some(sign_in) = sign_in {
             sign_in.finish().await;
         }
+        connections.finish().await;
         telemetry.finish().await;
         Ok(())
     }

@@ -1,26 +1,29 @@
-//! Keeps callers from aiming the server at addresses that only it can reach.
+//! Keeps callers and other servers from aiming the server at addresses that only it can reach.
 
 use std::{net::SocketAddr, sync::Arc};
 
-use partywall_a2a_wire::Malformed;
 use partywall_core::address::is_public;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{
+    Client,
+    dns::{Addrs, Name, Resolve, Resolving},
+    redirect,
+};
 use url::{Host, Url};
 
 #[derive(Clone)]
-pub(crate) struct Guard {
+pub struct Guard {
     allowed_hosts: Arc<[String]>,
 }
 
 impl Guard {
-    pub(super) fn new(allowed_hosts: impl IntoIterator<Item = String>) -> Self {
+    pub fn new(allowed_hosts: impl IntoIterator<Item = String>) -> Self {
         Self { allowed_hosts: allowed_hosts.into_iter().map(|host| canonical(&host)).collect() }
     }
 
     /// Refuses what can be judged without resolving a name.
-    pub(super) fn check(&self, url: &str) -> Result<Url, Malformed> {
+    pub fn check(&self, url: &str) -> Result<Url, &'static str> {
         let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = parsed.ok_or(Malformed::new("url", "must be an http or https URL"))?;
+        let url = parsed.ok_or("must be an http or https URL")?;
         let may_be_public = match url.host() {
             Some(Host::Ipv4(address)) => is_public(address.into()),
             Some(Host::Ipv6(address)) => is_public(address.into()),
@@ -30,10 +33,14 @@ impl Guard {
         if may_be_public || self.allows(url.host_str().unwrap_or_default()) {
             return Ok(url);
         }
-        Err(Malformed::new(
-            "url",
-            "must lead to a public address, or a host in a2a.push_allowed_hosts",
-        ))
+        Err("must lead to a public address, or a host in a2a.push_allowed_hosts")
+    }
+
+    /// A client for URLs that have been [checked](Self::check). Making it reads the system's certificates.
+    pub fn client(&self) -> reqwest::Result<Client> {
+        // A proxy would resolve the name itself, past the guard.
+        let direct = Client::builder().no_proxy().dns_resolver(self.clone());
+        direct.redirect(redirect::Policy::none()).pool_max_idle_per_host(0).build()
     }
 
     fn allows(&self, host: &str) -> bool {
