@@ -96,6 +96,19 @@ impl Part {
         Self::new(Content::Text(text.into()))
     }
 
+    /// A file that a person has picked. Its media type is only her system's guess from its name, which
+    /// is often none or wrong for source code and logs. So text goes as text.
+    pub fn file(name: Option<String>, media_type: &str, bytes: Vec<u8>) -> Self {
+        let is_exact = ["text/", "image/", "application/json", "application/pdf"];
+        let media_type = match media_type {
+            _ if is_exact.iter().any(|start| media_type.starts_with(start)) => media_type,
+            _ if str::from_utf8(&bytes).is_ok_and(|text| !text.contains('\0')) => "text/plain",
+            "" => "application/octet-stream",
+            other => other,
+        };
+        Self { name, media_type: Some(media_type.into()), ..Self::new(Content::Bytes(bytes)) }
+    }
+
     /// The text, if this is a text part.
     pub fn as_text(&self) -> Option<&str> {
         match &self.content {
@@ -148,6 +161,12 @@ impl Artifact {
     pub fn new(id: impl Into<String>, parts: Vec<Part>) -> Self {
         Self { id: id.into(), parts, ..Self::default() }
     }
+}
+
+/// Each of the parts [in words](Part::describe), on its own lines.
+#[doc(hidden)]
+pub fn in_words(parts: &[Part]) -> String {
+    Vec::from_iter(parts.iter().map(Part::describe)).join("\n")
 }
 
 /// Adds `more` to an artifact's parts. Streamed text comes as a part for each chunk, so plain text

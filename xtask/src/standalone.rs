@@ -35,10 +35,12 @@ tokio = { version = "1", features = ["macros", "net", "rt-multi-thread"] }"#;
 const OVER_STDIO: &str =
     r#"tokio = { version = "1", features = ["io-std", "macros", "rt-multi-thread"] }"#;
 
-const DOORS: [Door; 3] = [
+const DOORS: [Door; 5] = [
     Door { name: "acp-stdio", example: "stdio", dependencies: OVER_STDIO, talk: talk_acp },
     Door { name: "hub-ws", example: "discussion", dependencies: OVER_HTTP, talk: hear_discussion },
     Door { name: "a2a-http", example: "shout", dependencies: OVER_HTTP, talk: talk_a2a },
+    Door { name: "openai-http", example: "model", dependencies: OVER_HTTP, talk: talk_openai },
+    Door { name: "mcp-http", example: "tool", dependencies: OVER_HTTP, talk: talk_mcp },
 ];
 
 pub(crate) fn run() -> anyhow::Result<()> {
@@ -95,19 +97,43 @@ debug = false
     }
 }
 
-fn talk_a2a(program: &Path) -> anyhow::Result<()> {
-    let server = Example::start(Command::new(program).arg("127.0.0.1:0"))?;
-    let serving = server.line_with("http://")?;
-    let address = serving.rsplit('/').next().unwrap_or_default();
-    let ask = |who: &str, request: &str, body: &str, expected: &str| {
-        let mut socket = TcpStream::connect(address)?;
+/// Sends a request as someone, with a body, and expects a text in the answer.
+type Ask = Box<dyn Fn(&str, &str, &str, &str) -> anyhow::Result<()>>;
+
+fn listening(program: &Path, anywhere: &str) -> anyhow::Result<(Example, Ask)> {
+    let server = Example::start(Command::new(program).arg(anywhere))?;
+    let address = server.line_with("http://")?.rsplit('/').next().unwrap_or_default().to_owned();
+    let ask = move |who: &str, request: &str, body: &str, expected: &str| {
+        let mut socket = TcpStream::connect(&address)?;
         socket.set_read_timeout(Some(PATIENCE))?;
-        let head = format!("Authorization: Bearer {who}\r\nContent-Length: {}", body.len());
+        let head = format!(
+            "Host: {address}\r\nAuthorization: Bearer {who}\r\nContent-Type: application/json\r\n\
+             Accept: application/json, text/event-stream\r\nContent-Length: {}",
+            body.len()
+        );
         write!(socket, "{request} HTTP/1.0\r\n{head}\r\n\r\n{body}")?;
         let answer = io::read_to_string(socket)?;
         ensure!(answer.contains(expected), "{who} expected {expected}, and got:\n{answer}");
         Ok(())
     };
+    Ok((server, Box::new(ask)))
+}
+
+fn talk_openai(program: &Path) -> anyhow::Result<()> {
+    let (_server, ask) = listening(program, "0")?;
+    let body = json!({ "model": "counter", "messages": [{ "role": "user", "content": "hello" }] });
+    ask("alice", "POST /v1/chat/completions", &body.to_string(), "Message 1 was: hello")
+}
+
+fn talk_mcp(program: &Path) -> anyhow::Result<()> {
+    let (_server, ask) = listening(program, "0")?;
+    let params = json!({ "name": "counter", "arguments": { "message": "hello" } });
+    let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    ask("alice", "POST /mcp", &body.to_string(), "Message 1 was: hello")
+}
+
+fn talk_a2a(program: &Path) -> anyhow::Result<()> {
+    let (_server, ask) = listening(program, "127.0.0.1:0")?;
     let message = json!({ "messageId": "1", "role": "ROLE_USER", "parts": [{ "text": "hello" }] });
     let body = json!({ "message": message }).to_string();
     ask("alice", "POST /a2a/shout/message:send", &body, "HELLO, alice!")?;

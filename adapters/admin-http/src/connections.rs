@@ -17,16 +17,10 @@ use serde_json::{Value, json};
 
 use crate::{
     render,
-    request::{Admitted, Params, invalid},
+    request::{Admitted, Params, Whose, invalid},
 };
 
 const MAX_BODY_BYTES: usize = 64 << 10;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Whose {
-    actor: Option<Name>,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -12,7 +12,7 @@ use axum::{
 use partywall_core::{quota::Quota, sessions::Sessions};
 use partywall_http::Entrance;
 
-use crate::{connections, export, operators, own};
+use crate::{connections, export, files, operators, own};
 
 /// The door, being set up.
 #[must_use]
@@ -41,6 +41,8 @@ impl AdminDoor {
             .route("/agents", get(own::agents))
             .route("/usage", get(own::usage))
             .route("/export", get(export::export))
+            .route("/files/{agent}/", get(files::get))
+            .route("/files/{agent}/{*path}", get(files::get).put(files::put).delete(files::delete))
             .route("/connections", get(connections::list))
             .route("/connections/{name}", put(connections::connect).delete(connections::disconnect))
             .route("/connections/{name}/authorization", post(connections::authorize))

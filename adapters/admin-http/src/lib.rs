@@ -1,7 +1,7 @@
 //! partywall's routes for running it in a company, as an axum router.
 //!
 //! Under `/admin/` an operator sees and stops her tenant's work, and never its content. At `/whoami`,
-//! `/agents`, `/usage`, `/export` and `/connections` anyone gets what is her own.
+//! `/agents`, `/usage`, `/export`, `/files` and `/connections` anyone gets what is her own.
 //!
 //! ```
 //! use partywall_admin_http::{AdminDoor, Entrance};
@@ -15,6 +15,7 @@
 mod connections;
 mod door;
 mod export;
+mod files;
 mod operators;
 mod own;
 mod render;

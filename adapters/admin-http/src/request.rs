@@ -8,7 +8,7 @@ use axum::{
 };
 use partywall_core::{
     audit,
-    identity::Scope,
+    identity::{Name, Scope},
     quota::Share,
     sessions::{Operator, Sessions},
     store::{Days, Selection},
@@ -35,6 +35,13 @@ pub(crate) struct Operating {
 }
 
 pub(crate) struct Params<T>(pub(crate) T);
+
+/// The query of something that she and each of her actors have one of.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Whose {
+    pub(crate) actor: Option<Name>,
+}
 
 /// The query of a list.
 #[derive(Deserialize)]

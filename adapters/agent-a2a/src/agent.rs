@@ -142,7 +142,10 @@ impl Agent for A2aAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
         self.relay(&turn).await.or_else(|cause| match need_in(&cause) {
             Some(need) => Ok(Ending::NeedsConnection(need.clone().into(), self.connection_timeout)),
-            None => Err(cause),
+            None => match cause.downcast_ref::<Error>() {
+                Some(error) => Ok(Ending::Failed(Failure::of_kind(error.kind(), error))),
+                None => Err(cause),
+            },
         })
     }
 

@@ -12,14 +12,14 @@ use partywall_child::{Bounds, Child, Exit, Host, Lease, Pool, Pooled, Program};
 use partywall_core::{
     BoxError, Incident,
     agent::{
-        Adjusted, Adjustment, Agent, Controls, Ending, InvalidSetting, Lender, NotAdjusted,
-        NotLent, SessionContext, Turn,
+        Adjusted, Adjustment, Agent, Controls, Ending, Folders, InvalidSetting, Lender,
+        NotAdjusted, NotLent, SessionContext, Turn,
     },
     async_trait,
     connection::Connection,
     content::Content,
     lock::lock,
-    task::Failure,
+    task::{Failure, FailureKind},
 };
 use serde_json::Value;
 use tokio::{
@@ -176,10 +176,19 @@ impl AcpAgent {
 #[async_trait]
 impl Agent for AcpAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
-        self.take_turn(&turn).await.or_else(|cause| match in_the_owners_words(&cause) {
-            Some(words) => Ok(Ending::Failed(Failure::reported(&words, &*cause))),
-            None => Err(cause),
+        self.take_turn(&turn).await.or_else(|cause| {
+            match (in_the_owners_words(&cause), kind_of(&cause)) {
+                (Some(words), Some(kind)) => {
+                    Ok(Ending::Failed(Failure::reported(&words, &*cause).being(kind)))
+                }
+                (None, Some(kind)) => Ok(Ending::Failed(Failure::of_kind(kind, &*cause))),
+                (_, None) => Err(cause),
+            }
         })
+    }
+
+    fn folders(&self) -> Option<Arc<dyn Folders>> {
+        Some(self.program.folders())
     }
 
     fn connections(&self) -> Vec<Connection> {
@@ -239,6 +248,15 @@ fn in_the_owners_words(cause: &BoxError) -> Option<String> {
     let mut causes = successors(cause.downcast_ref::<Error>()?.source(), |&cause| cause.source());
     let exceeded = causes.find_map(|cause| cause.downcast_ref::<Exit>()?.exceeded())?;
     Some(format!("The agent was stopped: {exceeded}."))
+}
+
+fn kind_of(cause: &BoxError) -> Option<FailureKind> {
+    Some(match (cause.downcast_ref(), cause.downcast_ref::<Error>()) {
+        (Some(partywall_child::Error::Full(_)), _) => FailureKind::Busy,
+        (Some(partywall_child::Error::Closed), _) => FailureKind::Interrupted,
+        (Some(_), _) => FailureKind::Misconfigured,
+        (None, error) => error?.kind(),
+    })
 }
 
 async fn remember_if_new(turn: &Turn, memo: Value) {

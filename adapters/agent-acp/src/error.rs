@@ -2,6 +2,7 @@
 
 use partywall_acp_wire::{ProtocolVersion, RequestError};
 use partywall_child::Exit;
+use partywall_core::task::FailureKind;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -32,4 +33,17 @@ pub(crate) enum Error {
     Ended(&'static str, #[source] Exit),
     #[error("{0} failed")]
     Request(&'static str, #[source] RequestError),
+}
+
+impl Error {
+    pub(crate) fn kind(&self) -> FailureKind {
+        match self {
+            Self::Silent(_) | Self::FellSilent => FailureKind::TimedOut,
+            Self::Login { .. } | Self::Version(_) | Self::NoSuchMode(..) | Self::NoCommands(_) => {
+                FailureKind::Misconfigured
+            }
+            Self::Ended(..) => FailureKind::Interrupted,
+            Self::SameId | Self::Request(..) => FailureKind::Other,
+        }
+    }
 }

@@ -1,14 +1,14 @@
 //! The agent itself.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use partywall_core::{
     BoxError,
-    agent::{Agent, Ending, Turn},
+    agent::{Agent, Ending, Folders, Turn},
     async_trait,
     connection::Connection,
     content::Part,
-    task::Failure,
+    task::{Failure, FailureKind},
 };
 use url::Url;
 
@@ -72,20 +72,27 @@ impl Agent for ModelAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
         let outcome = async { Run::begin(self, &turn).await?.finish().await }.await;
         outcome.or_else(|cause| {
-            let (words, is_passing) = match (cause.downcast_ref::<Error>(), cause.downcast_ref()) {
-                (Some(error), _) => (error.for_the_caller(), error.is_passing()),
-                (_, Some(NoCatalog::Needs(need))) => {
-                    return Ok(Ending::NeedsConnection(need.clone(), self.approval_timeout));
-                }
-                (_, Some(NoCatalog::Unavailable(_))) => (FAILED, true),
-                (None, None) => return Err(cause),
-            };
-            Ok(Ending::Failed(Failure::reported(words, &*cause).passing(is_passing)))
+            let (words, kind, is_passing) =
+                match (cause.downcast_ref::<Error>(), cause.downcast_ref()) {
+                    (Some(error), _) => {
+                        (error.for_the_caller(), error.kind(), error.leaves_message())
+                    }
+                    (_, Some(NoCatalog::Needs(need))) => {
+                        return Ok(Ending::NeedsConnection(need.clone(), self.approval_timeout));
+                    }
+                    (_, Some(NoCatalog::Unavailable(_))) => (FAILED, FailureKind::Busy, true),
+                    (None, None) => return Err(cause),
+                };
+            Ok(Ending::Failed(Failure::reported(words, &*cause).being(kind).passing(is_passing)))
         })
     }
 
     fn connections(&self) -> Vec<Connection> {
         self.tools.connections()
+    }
+
+    fn folders(&self) -> Option<Arc<dyn Folders>> {
+        self.tools.folders()
     }
 
     fn resumes(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use partywall_core::BoxError;
+use partywall_core::{BoxError, task::FailureKind};
 use reqwest::StatusCode;
 use serde_json::Value;
 
@@ -113,6 +113,26 @@ impl Error {
         let (Self::Refused { message, .. } | Self::Reported(message)) = self else { return false };
         let message = message.to_lowercase();
         phrases.split('|').any(|phrase| message.contains(phrase))
+    }
+
+    /// Whether the message stays in the history, so that "try again" means something. A wrong key
+    /// does not pass by itself, but is no fault of the message either.
+    pub(crate) fn leaves_message(&self) -> bool {
+        self.is_passing() || matches!(self, Self::Refused { status: StatusCode::UNAUTHORIZED, .. })
+    }
+
+    pub(crate) fn kind(&self) -> FailureKind {
+        match self {
+            Self::Silent => FailureKind::TimedOut,
+            Self::Broken(_) | Self::Unfinished => FailureKind::Interrupted,
+            _ if self.is_passing() => FailureKind::Busy,
+            Self::Refused { status, .. } if !advice(*status).is_empty() => {
+                FailureKind::Misconfigured
+            }
+            Self::Client(_) => FailureKind::Misconfigured,
+            _ if self.is_objection() => FailureKind::Refused,
+            _ => FailureKind::Other,
+        }
     }
 
     pub(crate) fn for_the_caller(&self) -> &'static str {

@@ -66,7 +66,7 @@ fn only<'a>(credential: Credential<'a>, header: &str) -> Result<Option<&'a [u8]>
     }
 }
 
-fn name(credential: Credential<'_>, header: &str) -> Result<Option<Name>, AuthError> {
+pub(crate) fn name(credential: Credential<'_>, header: &str) -> Result<Option<Name>, AuthError> {
     let parse = |value| str::from_utf8(value).ok().and_then(|text| text.parse().ok());
     let valid =
         |value| parse(value).ok_or(AuthError::Invalid("an identity header is not a valid name"));

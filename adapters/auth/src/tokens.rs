@@ -10,7 +10,9 @@ use partywall_core::{
     identity::{AuthError, Authenticator, Credential, Grant, Groups, Principal},
 };
 
-use crate::TokenDigest;
+use crate::{TokenDigest, from_outside, proxy::name};
+
+const UNKNOWN: AuthError = AuthError::Invalid("unknown token");
 
 /// A list of tokens, which can be replaced while the server runs. Clones share it.
 #[derive(Clone, Default)]
@@ -28,11 +30,14 @@ pub struct ListedToken {
     pub principal: Principal,
     /// Her groups.
     pub groups: Groups,
+    /// A header, in lower case, that names the subject in place of the principal's. It is for an
+    /// application that has one key for all its users, and counts only if the principal is an actor.
+    pub subject_header: Option<String>,
 }
 
 impl From<(TokenDigest, Principal)> for ListedToken {
     fn from((digest, principal): (TokenDigest, Principal)) -> Self {
-        Self { digest, principal, groups: Groups::default() }
+        Self { digest, principal, groups: Groups::default(), subject_header: None }
     }
 }
 
@@ -82,9 +87,19 @@ impl Authenticator for Tokens {
         let token = credential.token().filter(|token| !token.is_empty());
         let digest = TokenDigest::of(token.ok_or(AuthError::Missing)?);
         let listed = self.listed.read().unwrap_or_else(PoisonError::into_inner);
-        let entry = listed.get(&digest).ok_or(AuthError::Invalid("unknown token"))?;
-        let grant = Grant::new(entry.token.principal.clone()).in_groups(entry.token.groups.clone());
-        Ok(grant.revoked_by(entry.revoked.clone()))
+        let entry = listed.get(&digest).ok_or(UNKNOWN)?;
+        let ListedToken { principal, groups, subject_header, .. } = &entry.token;
+        let principal = match subject_header {
+            None => principal.clone(),
+            Some(header) => {
+                let subject = name(credential, header)?.filter(|_| !principal.is_person());
+                let subject =
+                    subject.ok_or(AuthError::Invalid("its subject_header names nobody"))?;
+                let user = Principal::new(subject).with_tenant(principal.tenant().clone());
+                from_outside(user.with_actor(principal.actor().cloned()))?
+            }
+        };
+        Ok(Grant::new(principal).in_groups(groups.clone()).revoked_by(entry.revoked.clone()))
     }
 }
 
@@ -96,7 +111,7 @@ pub struct TokensOr<A>(pub Tokens, pub A);
 impl<A: Authenticator> Authenticator for TokensOr<A> {
     async fn authenticate(&self, credential: Credential<'_>) -> Result<Grant, AuthError> {
         match self.0.authenticate(credential).await {
-            Err(_) => self.1.authenticate(credential).await,
+            Err(AuthError::Missing | UNKNOWN) => self.1.authenticate(credential).await,
             listed => listed,
         }
     }

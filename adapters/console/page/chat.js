@@ -1,13 +1,14 @@
 // The open conversation. Her own turn streams; any other is read again when its task changes.
 
-/** @import { Agent, Conversation, Task, Turn } from "./api.js" */
+/** @import { Agent, Conversation, Page, Sent, Task, Turn } from "./api.js" */
 import { call, Refusal, stream } from "./api.js";
-import { byId, complain, make, typed, who } from "./dom.js";
+import { byId, complain, make, settle, typed, who } from "./dom.js";
+import { download } from "./files.js";
+import { goToEnd, keepingPlace } from "./scrolling.js";
 import { TurnView } from "./turn.js";
 import { isRunning } from "./words.js";
 
-/** How near the end she must be for new text to scroll into view. */
-const NEAR_END_PX = 80;
+const RETRY_MS = 2000;
 
 export class Chat {
   /** @type {Conversation | null} */
@@ -23,14 +24,21 @@ export class Chat {
   /** Reads go one at a time, so that an older answer never replaces a newer. */
   #reading = Promise.resolve();
   #hasAskedForLatest = false;
-  #isSending = false;
+  #isGone = false;
   #closed = new AbortController();
 
-  /** @param {Agent} agent @param {string | null} id None, until her first message begins it. */
-  constructor(agent, id) {
+  #catchUp;
+
+  /**
+   * @param {Agent} agent @param {string | null} id None, until her first message begins it.
+   * @param {() => void} catchUp Has `update` called with the latest overview.
+   */
+  constructor(agent, id, catchUp) {
+    this.#catchUp = catchUp;
     this.agent = agent;
     this.id = id;
     byId("turns").replaceChildren();
+    goToEnd();
     byId("earlier").hidden = true;
     byId("welcome-title").textContent = agent.title;
     byId("welcome-text").textContent = agent.description ?? "Send a message to begin.";
@@ -38,8 +46,26 @@ export class Chat {
     this.#showFrame();
   }
 
-  /** @param {Task[]} tasks At every agent. */
-  update(tasks) {
+  /** Whose work folder it uses. */
+  get actor() {
+    return this.#about?.actor ?? null;
+  }
+
+  get title() {
+    return this.#about?.title ?? "";
+  }
+
+  get isReplying() {
+    return this.#followed !== null;
+  }
+
+  /** The task whose question her next message answers. */
+  get asker() {
+    return this.#tasks.findLast((task) => task.isAsking && task.actor === null)?.id ?? null;
+  }
+
+  /** @param {Task[]} tasks At every agent. @param {Page} latest At this one. */
+  update(tasks, latest) {
     this.#tasks = tasks
       .filter((task) => task.agent === this.agent.key && task.conversation === this.id)
       .sort((one, other) => one.turn - other.turn);
@@ -50,29 +76,33 @@ export class Chat {
     if (hers && !this.#followed) this.#follow(hers.id, hers.turn);
     for (const task of changed) this.#shown.set(task.id, task.revision);
     const first = changed.find((task) => task.id !== this.#followed?.id)?.turn;
-    if (this.id !== null && !this.#hasAskedForLatest) this.#read({});
+    const listed = latest.conversations.find(({ id }) => id === this.id);
+    // It would be on that page, unless it has been deleted.
+    const edge = latest.next === null ? "" : (latest.conversations.at(-1)?.at ?? "");
+    const isMissed = !listed && this.#about !== null && this.#about.at >= edge;
+    this.#about = listed ?? this.#about;
+    if (this.id !== null && (isMissed || !this.#hasAskedForLatest)) this.#read({});
     else if (first !== undefined) this.#read({ first });
+    this.#showFrame();
   }
 
-  /** @param {string} text @returns {Promise<boolean>} Whether the server took it. */
-  async send(text) {
-    if (this.#isSending || this.#followed) return false;
-    this.#isSending = true;
-    try {
-      const message = { agent: this.agent.key, conversation: this.id, text, id: newId() };
-      const sent = await call("send", message);
-      if (this.#closed.signal.aborted) return true;
-      this.id = sent.conversation;
-      if (!this.#followed) this.#follow(sent.task, sent.turn);
-      byId("scroller").scrollTop = byId("scroller").scrollHeight;
-      return true;
-    } finally {
-      this.#isSending = false;
-    }
+  /** Shows the turn that the server has just taken. @param {Sent} sent */
+  take({ conversation, task, turn }) {
+    if (this.#closed.signal.aborted) return;
+    this.id = conversation;
+    if (!this.#followed) this.#follow(task, turn);
+    goToEnd();
   }
 
   async stop() {
     if (this.#followed) await call("cancel", { agent: this.agent.key, task: this.#followed.id });
+  }
+
+  /** @param {string} title */
+  async rename(title) {
+    await call("rename", { agent: this.agent.key, conversation: this.id, title });
+    if (this.#about) this.#about = { ...this.#about, title };
+    if (!this.#closed.signal.aborted) this.#showFrame();
   }
 
   loadEarlier() {
@@ -90,26 +120,19 @@ export class Chat {
     this.#showFrame();
     let [view, isSettled] = [this.#turns.get(turn), false];
     try {
-      for await (const change of stream("follow", { agent: this.agent.key, task: id }, signal)) {
-        if ("piece" in change) {
-          keepingPlace(() => view?.add(change.piece));
-        } else if ("turn" in change) {
-          view = keepingPlace(() => this.#put(change.turn, who(null)));
-          isSettled = !isRunning(change.turn.status.stage);
-        } else {
-          keepingPlace(() => view?.setStatus(change.status));
-          isSettled = !isRunning(change.status.stage);
-        }
+      for await (const news of stream("follow", { agent: this.agent.key, task: id }, signal)) {
+        if ("said" in news) view = this.#put(news);
+        else view?.show(news);
+        isSettled = !isRunning(news.status.stage);
       }
     } catch (error) {
-      if (error instanceof Refusal) complain(error);
+      if (error instanceof Refusal && ![401, 404].includes(error.status)) complain(error);
     }
     if (signal.aborted) return;
     this.#followed = null;
     this.#showFrame();
-    // A stream that was cut is taken up again with the next overview.
-    if (isSettled) this.update(this.#tasks);
-    else this.#shown.delete(id);
+    if (!isSettled) this.#shown.delete(id);
+    setTimeout(() => signal.aborted || this.#catchUp(), isSettled ? 0 : RETRY_MS);
   }
 
   /** @param {{first?: number, last?: number}} range */
@@ -118,14 +141,18 @@ export class Chat {
       const params = { agent: this.agent.key, conversation: this.id, ...range };
       const followed = this.#followed?.turn;
       const { conversation, turns, more } = await call("read", params, this.#closed.signal);
+      const isOthersFolder = conversation.actor !== this.actor;
       this.#about = conversation;
+      if (isOthersFolder) this.#catchUp();
       const others = turns.filter(
         ({ number }) => ![followed, this.#followed?.turn].includes(number),
       );
-      keepingPlace(() => {
-        for (const turn of others) this.#put(turn, this.#speakerOf(turn));
+      const put = () => {
+        for (const turn of others) this.#put(turn);
         if (range.first === undefined) byId("earlier").hidden = !more;
-      }, range.last !== undefined);
+      };
+      if (range.last === undefined) put();
+      else keepingPlace(put);
       this.#showFrame();
       // More happened than a page holds, and what is shown must have no gap.
       const oldest = turns[0]?.number;
@@ -133,28 +160,41 @@ export class Chat {
     };
     this.#hasAskedForLatest = true;
     this.#reading = this.#reading.then(read).catch((error) => {
+      if (this.#closed.signal.aborted) return;
+      this.#isGone = error instanceof Refusal && error.status === 404;
       // What may succeed later is read with the next overview.
-      this.#hasAskedForLatest = error instanceof Refusal && error.status === 404;
-      complain(error);
+      this.#hasAskedForLatest = this.#isGone;
+      if (this.#isGone) this.#about = null;
+      else complain(error);
+      this.#showFrame();
     });
   }
 
   /** A turn outlives its task, and with that the record of who sent it. @param {Turn} turn */
   #speakerOf({ number }) {
+    if (this.actor === null) return null;
     const task = this.#tasks.find(({ turn }) => turn === number);
     if (task) return who(task.actor);
-    const actor = this.#about?.actor ?? null;
-    const isShared = actor !== null && this.#about?.personSpoke;
-    return isShared ? make("span", "", who(actor), " or ", who(null)) : who(actor);
+    return this.#about?.personSpoke
+      ? make("span", "", who(this.actor), " or ", who(null))
+      : who(this.actor);
   }
 
-  /** @param {Turn} turn @param {Node} speaker */
-  #put(turn, speaker) {
-    const view = new TurnView(turn, speaker, this.agent.title);
-    const next = Math.min(...[...this.#turns.keys()].filter((number) => number > turn.number));
-    this.#turns.get(turn.number)?.element.remove();
-    byId("turns").insertBefore(view.element, this.#turns.get(next)?.element ?? null);
-    this.#turns.set(turn.number, view);
+  /** @param {Turn} turn */
+  #put(turn) {
+    let view = this.#turns.get(turn.number);
+    if (!view) {
+      const about = { agent: this.agent.key, conversation: this.id, turn: turn.number };
+      view = new TurnView(turn, this.agent.title, {
+        download: (path) => download({ agent: about.agent, actor: this.actor }, path.split("/")),
+        retry: async () => this.take(await call("retry", about)),
+      });
+      const next = Math.min(...[...this.#turns.keys()].filter((number) => number > turn.number));
+      byId("turns").insertBefore(view.element, this.#turns.get(next)?.element ?? null);
+      this.#turns.set(turn.number, view);
+    }
+    view.setSpeaker(this.#speakerOf(turn));
+    view.show(turn);
     return view;
   }
 
@@ -166,29 +206,16 @@ export class Chat {
     const origin = about?.actor ? [who(about.actor), " began this, and can read what you add"] : [];
     byId("chat-origin").replaceChildren(...origin);
     byId("welcome").hidden = !isNew;
-    byId("delete").hidden = byId("export").hidden = about === null;
-    const [shown, hidden] = this.#followed ? ["stop", "send"] : ["send", "stop"];
-    if (document.activeElement === byId(hidden)) byId("draft").focus();
-    byId(shown).hidden = false;
-    byId(hidden).hidden = true;
+    byId("gone").hidden = !this.#isGone;
+    byId("composer").hidden = !this.agent.usable;
+    if (this.#isGone) byId("turns").replaceChildren();
+    if (this.#isGone) byId("earlier").hidden = true;
+    byId("chat-actions").hidden = about === null;
+    const [shown, hidden] = this.#followed
+      ? [byId("stop"), byId("send")]
+      : [byId("send"), byId("stop")];
+    if (document.activeElement === hidden) byId("draft").focus();
+    if (shown.hidden && this.#followed) settle([shown]);
+    [shown.hidden, hidden.hidden] = [false, true];
   }
-}
-
-/**
- * Stays at the end if she is there, and leaves her where she is reading if not.
- * @template T @param {() => T} change @param {boolean} [isAbove] Whether it adds above her.
- */
-function keepingPlace(change, isAbove = false) {
-  const scroller = byId("scroller");
-  const below = scroller.scrollHeight - scroller.scrollTop;
-  const isAtEnd = below - scroller.clientHeight < NEAR_END_PX;
-  const result = change();
-  if (isAtEnd || isAbove) scroller.scrollTop = scroller.scrollHeight - (isAtEnd ? 0 : below);
-  return result;
-}
-
-/** `crypto.randomUUID` is only for secure origins. */
-function newId() {
-  const bytes = crypto.getRandomValues(new Uint8Array(16));
-  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

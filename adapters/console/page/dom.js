@@ -26,8 +26,27 @@ export function typed(id, type) {
   throw new TypeError(`#${id} is not an ${type.name}`);
 }
 
+/** One of the page's icons. @param {string} name */
+export function icon(name) {
+  const [svg, use] = ["svg", "use"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
+  if (!svg || !use) return null;
+  use.setAttribute("href", `#i-${name}`);
+  svg.setAttribute("viewBox", "0 0 24 24");
+  svg.ariaHidden = "true";
+  svg.append(use);
+  return svg;
+}
+
+/** What a keyboard must be able to scroll. @template {HTMLElement} T @param {T} element */
+export function scrollable(element) {
+  element.tabIndex = 0;
+  return element;
+}
+
 /** What draws nothing, passes for a space, or reorders the text around it. */
-const UNSEEN = /((?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
+const UNSEEN = /((?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
 
 /** Text in the order of its characters, with each unseen one spelled out. @param {string} text */
 export function exact(text) {
@@ -45,21 +64,85 @@ export function who(actor) {
 }
 
 /**
+ * Handles an event in place of the browser, and tells her if that fails.
+ * @param {HTMLElement} target @param {string} type @param {(event: Event) => unknown} handle
+ */
+export function on(target, type, handle) {
+  target.addEventListener(type, async (event) => {
+    event.preventDefault();
+    // The first click of two may have put another button under the second.
+    if (event instanceof MouseEvent && event.type === "click" && event.detail > 1) return;
+    try {
+      await handle(event);
+    } catch (error) {
+      complain(error);
+    }
+  });
+}
+
+/** @param {Node | string | null} label @param {string} className @param {() => unknown} work */
+export function button(label, className, work) {
+  const made = make("button", className, label);
+  made.type = "button";
+  on(made, "click", work);
+  return made;
+}
+
+/** @param {string} name @param {string} label @param {() => unknown} work */
+export function iconButton(name, label, work) {
+  const made = button(icon(name), "icon", work);
+  made.ariaLabel = made.title = label;
+  return made;
+}
+
+/**
  * A button whose work, once done, changes what it sits in. So it stays spent unless that fails.
  * @param {string} label @param {string} className @param {() => Promise<unknown>} work
  */
 export function action(label, className, work) {
-  const button = make("button", className, label);
-  button.addEventListener("click", async () => {
-    if (button.ariaDisabled) return;
+  const made = button(label, className, async () => {
+    if (made.ariaDisabled) return;
     // `disabled` would drop the keyboard's focus.
-    button.ariaDisabled = "true";
+    made.ariaDisabled = "true";
     await work().catch((error) => {
-      button.ariaDisabled = null;
-      complain(error);
+      made.ariaDisabled = null;
+      throw error;
     });
   });
-  return button;
+  return made;
+}
+
+/**
+ * Asks her in a dialog. With a `value`, she can edit that.
+ * @param {{title: string, text?: string, value?: string, verb: string}} question
+ * @returns {Promise<string | null>} Null if she declines.
+ */
+export function confirm({ title, text, value, verb }) {
+  const [dialog, input] = [
+    typed("confirm", HTMLDialogElement),
+    typed("confirm-input", HTMLInputElement),
+  ];
+  byId("confirm-title").textContent = title;
+  byId("confirm-text").textContent = text ?? "";
+  [input.hidden, input.value] = [value === undefined, value ?? ""];
+  byId("agree").textContent = verb;
+  byId("agree").className = input.hidden ? "danger" : "primary";
+  dialog.returnValue = "";
+  dialog.showModal();
+  input.select();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue ? input.value : null), {
+      once: true,
+    });
+  });
+}
+
+on(byId("confirmation"), "submit", () => typed("confirm", HTMLDialogElement).close("agreed"));
+on(byId("decline"), "click", () => typed("confirm", HTMLDialogElement).close());
+on(byId("dismiss"), "click", calm);
+
+export function calm() {
+  byId("trouble").hidden = true;
 }
 
 /** Tells her what failed, unless the page itself called it off. @param {unknown} error */
@@ -67,6 +150,17 @@ export function complain(error) {
   if (error instanceof DOMException && error.name === "AbortError") return;
   byId("trouble").hidden = false;
   byId("trouble-text").textContent = explain(error);
+}
+
+/** A click that was already on its way must not land on a button that has just come there. */
+const SETTLE_MS = 500;
+
+/** @param {Element[]} moved */
+export function settle(moved) {
+  for (const element of moved) element.classList.add("settling");
+  setTimeout(() => {
+    for (const element of moved) element.classList.remove("settling");
+  }, SETTLE_MS);
 }
 
 /** @type {WeakMap<Element, {id: string, drawnFrom: string}>} */
@@ -90,9 +184,12 @@ export function showList(list, items, draw, refuge) {
     rows.set(row, { id: item.id, drawnFrom });
     return row;
   });
-  for (const row of before) if (!after.includes(row)) row.remove();
-  for (const [index, row] of after.entries()) {
-    if (list.children[index] !== row) list.insertBefore(row, list.children[index] ?? null);
+  const kept = new Set(after);
+  for (const row of before) if (!kept.has(row)) row.remove();
+  let next = list.firstElementChild;
+  for (const row of after) {
+    if (row === next) next = row.nextElementSibling;
+    else list.insertBefore(row, next);
   }
   if (focusedRow && focused instanceof HTMLElement && document.activeElement !== focused) {
     const successor = after.find((row) => rows.get(row)?.id === rows.get(focusedRow)?.id);

@@ -1,25 +1,24 @@
-// Signs in, keeps the overview coming, and hands it and her actions to the panes.
+// Hands the overview, and what she does, to the parts of the page.
 
 /** @import { Overview } from "./api.js" */
-import { call, forgetToken, Refusal, request, stream } from "./api.js";
+import { call, request } from "./api.js";
 import { showApprovals } from "./approvals.js";
+import { save } from "./attachments.js";
 import { Chat } from "./chat.js";
+import { moveDraft, sendDraft, showDraft } from "./composer.js";
+import { followLink } from "./connections.js";
 import { Conversations } from "./conversations.js";
-import { byId, complain, exact, typed } from "./dom.js";
-import { arrive, askToSignIn, mustAskFirst, onSignOut, signIn, signOut } from "./entrance.js";
+import { byId, calm, complain, confirm, exact, on, typed } from "./dom.js";
+import { arrive, askToSignIn, mustAskFirst, signIn, signOut, startOver } from "./entrance.js";
+import { showFolder } from "./files.js";
+import { watch } from "./link.js";
 import { showOperations } from "./operations.js";
-import { addressOf, here, showPane } from "./place.js";
+import { addressOf, here, showDrawer } from "./place.js";
 import { showTasks } from "./tasks.js";
-import { explain } from "./words.js";
 
-const RETRY_SECONDS = 2;
+const SEARCH_MS = 150;
 
-/** A stream that ends after this long has met the end of its token, and not a fault. */
-const SOUND_MS = 5000;
-
-const draft = typed("draft", HTMLTextAreaElement);
 const picker = typed("agent", HTMLSelectElement);
-const confirmation = typed("confirm", HTMLDialogElement);
 
 /** @type {Overview | undefined} */
 let overview;
@@ -27,50 +26,18 @@ let overview;
 let conversations;
 /** @type {Chat | undefined} */
 let chat;
-let watching = new AbortController();
-
-async function watch() {
-  watching.abort();
-  watching = new AbortController();
-  const { signal } = watching;
-  while (!signal.aborted) {
-    let [seconds, why] = [RETRY_SECONDS, ""];
-    try {
-      const began = performance.now();
-      for await (const latest of stream("overview", {}, signal)) take(latest);
-      if (performance.now() - began > SOUND_MS) continue;
-    } catch (error) {
-      if (signal.aborted) return;
-      const isRefused = error instanceof Refusal && [401, 403].includes(error.status);
-      if (isRefused) forgetToken();
-      if (isRefused) confirmation.close();
-      if (isRefused || byId("console").hidden) return askToSignIn(explain(error));
-      if (error instanceof Refusal) {
-        [seconds, why] = [Math.max(seconds, error.waitSeconds), error.message];
-      }
-    }
-    byId("link").textContent = `${why} Reconnecting…`;
-    await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
-  }
-}
+/** @type {number | undefined} */
+let searching;
 
 /** @param {Overview} latest */
 function take(latest) {
-  // Nothing of one person's stays on the page for the next.
-  if (overview && JSON.stringify(overview.you) !== JSON.stringify(latest.you)) return startOver();
+  const isArriving = overview === undefined;
+  if (!arrive(latest.you) && !isArriving) return startOver();
   overview = latest;
-  const isArriving = byId("console").hidden;
-  byId("entrance").hidden = true;
   byId("console").hidden = false;
-  // What failed while the server was away is no longer news.
-  if (byId("link").textContent) byId("trouble").hidden = true;
-  byId("link").textContent = "";
-  if (isArriving) {
-    const { subject, tenant } = latest.you;
-    byId("you").replaceChildren(exact(tenant === "default" ? subject : `${subject} · ${tenant}`));
-    arrive(latest.you);
-    draft.focus();
-  }
+  const { subject, tenant } = latest.you;
+  byId("you").replaceChildren(exact(tenant === "default" ? subject : `${subject} · ${tenant}`));
+  byId("initial").textContent = [...subject][0] ?? "";
   const options = latest.agents.map(({ title, key }) => new Option(title, key));
   const shown = [...picker.options];
   if (
@@ -79,20 +46,24 @@ function take(latest) {
   ) {
     picker.replaceChildren(...options);
   }
-  byId("views").hidden = !latest.operator;
+  byId("to-operations").hidden = !latest.operator;
+  byId("to-connections").hidden = !latest.hasConnections;
   showApprovals(latest.tasks);
   showTasks(latest.tasks);
   showPlace();
+  if (isArriving) byId("draft").focus();
 }
 
 function showPlace() {
   if (!overview) return;
-  const isOperating = overview.operator && location.hash === "#operations";
+  followLink(overview.you).catch(complain);
+  const { agents, tasks, operator, defaultAgent } = overview;
+  const isOperating = operator && location.hash === "#operations";
   showOperations(isOperating);
-  if (isOperating) return;
-  const place = here();
-  const named = overview.agents.find(({ key }) => key === place.agent);
-  const [agent, id] = named ? [named, place.conversation] : [overview.agents[0], null];
+  const place = isOperating && chat ? { agent: chat.agent.key, conversation: chat.id } : here();
+  const named = agents.find(({ key }) => key === place.agent);
+  const agent = named ?? agents.find(({ key }) => key === defaultAgent) ?? agents[0];
+  const id = named ? place.conversation : null;
   byId("composer").hidden = !agent?.usable;
   byId("no-access").hidden = agent?.usable ?? false;
   byId("no-access").textContent = agent
@@ -106,97 +77,120 @@ function showPlace() {
   }
   if (chat?.agent.key !== agent.key || chat.id !== id) {
     chat?.close();
-    chat = new Chat(agent, id);
+    calm();
+    chat = new Chat(agent, id, showPlace);
+    showDraft({ agent: agent.key, conversation: id });
   }
+  chat.agent = agent;
   conversations.update(agent.latest);
-  chat.update(overview.tasks);
-}
-
-function startOver() {
-  watching.abort();
-  history.replaceState(null, "", location.pathname);
-  location.reload();
+  chat.update(tasks, agent.latest);
+  const work = tasks.filter((task) => task.agent === agent.key).map(({ id, stage }) => id + stage);
+  showFolder(agent.hasFolder ? { agent: agent.key, actor: chat.actor } : null, work.join());
 }
 
 function beginConversation() {
   location.hash = addressOf({ agent: picker.value, conversation: null });
-  showPane("chat");
-  draft.focus();
+  showPlace();
+  showDrawer("");
+  byId("draft").focus();
+}
+
+/** Leaves a conversation that is gone, with what she has written in it. */
+function goOn() {
+  if (chat)
+    moveDraft(
+      { agent: chat.agent.key, conversation: chat.id },
+      { agent: chat.agent.key, conversation: null },
+    );
+  beginConversation();
 }
 
 async function send() {
-  const [sender, text] = [chat, draft.value];
-  if (!sender || !text.trim() || !(await sender.send(text))) return;
-  byId("trouble").hidden = true;
-  if (draft.value.startsWith(text)) draft.value = draft.value.slice(text.length);
+  if (!byId("gone").hidden) goOn();
+  const sender = chat;
+  if (!sender || sender.isReplying || !byId("entrance").hidden) return;
+  const sent = await sendDraft(sender.asker);
+  if (!sent) return;
+  calm();
+  sender.take(sent);
   if (sender !== chat) return;
   history.replaceState(null, "", addressOf({ agent: sender.agent.key, conversation: sender.id }));
   showPlace();
 }
 
+async function rename() {
+  const open = chat;
+  const title = await confirm({
+    title: "Rename this conversation",
+    value: open?.title,
+    verb: "Rename",
+  });
+  if (!open?.id || title === null) return;
+  await open.rename(title);
+  conversations?.change(open.id, title);
+}
+
 async function erase() {
-  confirmation.close();
-  if (!chat?.id) return;
-  const { agent, id } = chat;
-  beginConversation();
-  await call("delete", { agent: agent.key, conversation: id });
-  conversations?.remove(id);
+  const open = chat;
+  const text = "Its messages are erased and its tasks stop. This cannot be undone.";
+  if (
+    !open?.id ||
+    (await confirm({ title: "Delete this conversation?", text, verb: "Delete" })) === null
+  )
+    return;
+  await call("delete", { agent: open.agent.key, conversation: open.id });
+  if (open === chat) goOn();
+  conversations?.change(open.id, null);
 }
 
 async function download() {
   if (!chat?.id) return;
   const query = { format: "markdown", agent: chat.agent.key, conversation: chat.id };
-  const file = await (await request("GET", `export?${new URLSearchParams(query)}`)).blob();
-  const link = document.createElement("a");
-  [link.href, link.download] = [URL.createObjectURL(file), "conversation.md"];
-  link.click();
-  URL.revokeObjectURL(link.href);
+  save(
+    await (await request("GET", `export?${new URLSearchParams(query)}`)).blob(),
+    "conversation.md",
+  );
 }
 
-/** @param {string} id @param {string} type @param {() => unknown} handle */
-function on(id, type, handle) {
-  byId(id).addEventListener(type, async (event) => {
-    event.preventDefault();
-    try {
-      await handle();
-    } catch (error) {
-      complain(error);
-    }
-  });
+function search() {
+  clearTimeout(searching);
+  searching = setTimeout(() => conversations?.search().catch(complain), SEARCH_MS);
 }
 
-on("sign-in", "submit", () => signIn(overview?.you) && watch());
-on("sign-out", "click", () => signOut().then(startOver));
-onSignOut(startOver);
-on("export", "click", download);
-on("agent", "change", () => {
-  location.hash = addressOf({ agent: picker.value, conversation: null });
-});
-on("new", "click", beginConversation);
-on("older", "click", () => conversations?.loadOlder());
-on("earlier", "click", () => chat?.loadEarlier());
-on("composer", "submit", send);
-on("stop", "click", () => chat?.stop());
-on("delete", "click", () => confirmation.showModal());
-on("keep", "click", () => confirmation.close());
-on("erase", "click", erase);
-on("dismiss", "click", () => byId("trouble").toggleAttribute("hidden", true));
+/** @type {[string, string, () => unknown][]} */
+const handlers = [
+  ["sign-in", "submit", () => signIn() && watch(take)],
+  ["sign-out", "click", signOut],
+  [
+    "agent",
+    "change",
+    () => location.assign(addressOf({ agent: picker.value, conversation: null })),
+  ],
+  ["new", "click", beginConversation],
+  ["search", "input", search],
+  ["older", "click", () => conversations?.loadOlder()],
+  ["earlier", "click", () => chat?.loadEarlier()],
+  ["go-on", "click", goOn],
+  ["composer", "submit", send],
+  ["stop", "click", () => chat?.stop()],
+  ["rename", "click", rename],
+  ["export", "click", download],
+  ["delete", "click", erase],
+];
+for (const [id, type, handle] of handlers) on(byId(id), type, handle);
 
-draft.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  draft.form?.requestSubmit();
-});
-for (const button of byId("panes").querySelectorAll("button")) {
-  button.addEventListener("click", () => showPane(button.dataset.pane ?? "chat"));
-}
+byId("to-operations").addEventListener("click", () => showDrawer(""));
 addEventListener("hashchange", showPlace);
-// A browser has few connections to one server, so a tab that is out of sight gives its own up.
-document.addEventListener("visibilitychange", () => {
-  if (byId("console").hidden) return;
-  if (document.hidden) watching.abort();
-  else watch();
+addEventListener("keydown", (event) => {
+  const keys =
+    (event.ctrlKey || event.metaKey) &&
+    `${event.shiftKey ? "shift " : ""}${event.key.toLowerCase()}`;
+  if (!overview || (keys !== "k" && keys !== "shift o")) return;
+  event.preventDefault();
+  if (keys === "shift o") return beginConversation();
+  if (!byId("search").checkVisibility()) showDrawer("conversations");
+  typed("search", HTMLInputElement).focus();
 });
 
 if (mustAskFirst()) askToSignIn();
-else watch();
+else watch(take);

@@ -43,14 +43,12 @@ let usageRequests = 0;
 /** @param {boolean} isShown */
 export function showOperations(isShown) {
   byId("to-operations").ariaCurrent = isShown ? "page" : null;
-  byId("to-chat").ariaCurrent = isShown ? null : "page";
-  if (!isShown) typed("to-chat", HTMLAnchorElement).href = location.hash || "#agent=";
   if (byId("operations").hidden !== isShown) return;
   byId("operations").hidden = !isShown;
   clearInterval(refreshing);
   if (!isShown) return;
   Promise.all([showUsage(), showFacts()]).catch(complain);
-  const isSeen = () => !(document.hidden || byId("console").hidden);
+  const isSeen = () => !(document.hidden || !byId("entrance").hidden);
   refreshing = setInterval(() => isSeen() && showFacts().catch(complain), REFRESH_MS);
 }
 

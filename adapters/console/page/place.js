@@ -1,13 +1,19 @@
 // Where she is. The address holds the agent and the conversation, so Back and reloading work.
 
-import { byId, make } from "./dom.js";
+import { byId, make, on } from "./dom.js";
 
 /** @typedef {{agent: string, conversation: string | null}} Place */
 
+const wide = matchMedia("(width >= 72rem)");
+
+/** The fields of the address. */
+export function fields() {
+  return new URLSearchParams(location.hash.slice(1));
+}
+
 /** @returns {Place} */
 export function here() {
-  const fields = new URLSearchParams(location.hash.slice(1));
-  return { agent: fields.get("agent") ?? "", conversation: fields.get("conversation") };
+  return { agent: fields().get("agent") ?? "", conversation: fields().get("conversation") };
 }
 
 /** @param {Place} place */
@@ -20,14 +26,27 @@ export function linkTo(place, text) {
   const link = make("a", "", text);
   link.href = addressOf(place);
   link.dir = "auto";
-  link.addEventListener("click", () => showPane("chat"));
+  link.addEventListener("click", () => showDrawer(""));
   return link;
 }
 
-/** A narrow screen shows one pane at a time. @param {string} pane */
-export function showPane(pane) {
-  byId("console").dataset.pane = pane;
-  for (const button of byId("panes").querySelectorAll("button")) {
-    button.ariaPressed = String(button.dataset.pane === pane);
-  }
+/** On a narrow screen the lists lie over the chat, one at a time. @param {string} name */
+export function showDrawer(name) {
+  const wasOpen = Boolean(byId("console").dataset.drawer);
+  byId("console").dataset.drawer = name;
+  if (name) byId(name === "activity" ? "to-tasks" : "conversations-title").focus();
+  else if (wasOpen) byId("scroller").focus();
 }
+
+for (const opener of document.querySelectorAll("button[data-opens]")) {
+  if (!(opener instanceof HTMLElement)) continue;
+  on(opener, "click", () => {
+    if (wide.matches) byId("console").classList.toggle("without-activity");
+    else showDrawer(opener.dataset.opens ?? "");
+  });
+}
+byId("console").addEventListener(
+  "click",
+  ({ target }) => target === byId("console") && showDrawer(""),
+);
+addEventListener("keydown", ({ key }) => key === "Escape" && showDrawer(""));

@@ -2,7 +2,7 @@
 
 /** @import { Task } from "./api.js" */
 import { call } from "./api.js";
-import { action, byId, make, showList, who } from "./dom.js";
+import { action, byId, make, settle, showList, who } from "./dom.js";
 import { linkTo } from "./place.js";
 import { isUnfinished, latestFirst, STAGES, when } from "./words.js";
 
@@ -12,14 +12,14 @@ export function showTasks(tasks) {
     .toSorted(latestFirst)
     .sort((one, other) => Number(isUnfinished(other.stage)) - Number(isUnfinished(one.stage)));
   // A row is not redrawn under her pointer for each chunk of a reply.
-  const steady = sorted.map((task) => ({ ...task, revision: 0 }));
-  showList(byId("tasks"), steady, row, byId("tasks-title"));
+  const steady = sorted.map((task) => ({ ...task, approval: null, revision: 0 }));
+  settle(showList(byId("tasks"), steady, row, byId("tasks-title")));
 }
 
 /** @param {Task} task */
 function row(task) {
   const cancel = () => call("cancel", { agent: task.agent, task: task.id });
-  const stage = make("span", `stage ${task.stage}`, STAGES[task.stage]);
+  const stage = make("span", `stage ${task.stage}`, make("span", "", STAGES[task.stage]));
   const [isOpen, ended] = [isUnfinished(task.stage), ` · ${when(task.at)}`];
   return make(
     "li",

@@ -8,6 +8,7 @@ export const STAGES = {
   submitted: "Queued",
   working: "Working",
   "input-required": "Waiting",
+  "auth-required": "Waiting",
   completed: "Done",
   failed: "Failed",
   canceled: "Cancelled",
@@ -21,15 +22,27 @@ export function isRunning(stage) {
 
 /** @param {Stage} stage */
 export function isUnfinished(stage) {
-  return isRunning(stage) || stage === "input-required";
+  return isRunning(stage) || stage === "input-required" || stage === "auth-required";
 }
 
 /** The time if it is today, or else the day. @param {string} instant */
 export function when(instant) {
   const date = new Date(instant);
+  const isThisYear = date.getFullYear() === new Date().getFullYear();
   return date.toDateString() === new Date().toDateString()
     ? date.toLocaleTimeString([], { timeStyle: "short" })
-    : date.toLocaleDateString([], { dateStyle: "medium" });
+    : date.toLocaleDateString([], {
+        month: "short",
+        day: "numeric",
+        year: isThisYear ? undefined : "numeric",
+      });
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(3, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  const figure = (bytes / 1000 ** power).toLocaleString([], { maximumFractionDigits: 1 });
+  return `${figure} ${["B", "kB", "MB", "GB"][power]}`;
 }
 
 /** @param {{at: string}} one @param {{at: string}} other */
@@ -39,5 +52,6 @@ export function latestFirst(one, other) {
 
 /** @param {unknown} error */
 export function explain(error) {
+  if (typeof error === "string") return error;
   return error instanceof Refusal ? error.message : "The server cannot be reached.";
 }

@@ -3,24 +3,27 @@
 use axum::{http::StatusCode, response::Response};
 use partywall_core::{
     Weigh,
-    content::{Message, Part},
-    sessions::{Error, Submission},
-    store::{SessionQuery, TASK_PAGE_BYTES},
+    sessions::Error,
+    store::{SessionPage, SessionQuery, TASK_PAGE_BYTES},
     task::Decision,
 };
 use partywall_http::{Denial, document};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use uuid::Uuid;
 
 use crate::{
+    following,
     overview::{self, CONVERSATIONS_PER_PAGE},
-    render,
+    render::{self, Paths, Turns},
     request::Admitted,
-    stream,
+    sending, stream,
 };
 
 const TURNS_PER_PAGE: usize = 30;
+
+/// A search reads so many pages of so many conversations, and then says where it has got to.
+const SEARCHED_PAGES: usize = 20;
+const SEARCHED_PER_PAGE: usize = 500;
 
 pub(crate) async fn answer(name: &str, request: Admitted) -> Result<Response, Denial> {
     let answer = match name {
@@ -29,7 +32,9 @@ pub(crate) async fn answer(name: &str, request: Admitted) -> Result<Response, De
         "list" => list(&request).await?,
         "read" => read(&request).await?,
         "delete" => delete(&request).await?,
-        "send" => send(&request).await?,
+        "rename" => rename(&request).await?,
+        "send" => sending::send(&request).await?,
+        "retry" => sending::retry(&request).await?,
         "cancel" => cancel(&request).await?,
         "decide" => decide(&request).await?,
         _ => return Err(Denial::new(StatusCode::NOT_FOUND, "No such call.")),
@@ -52,19 +57,43 @@ async fn follow(request: Admitted) -> Result<Response, Denial> {
         Err(Error::Ended) => (caller.task(id).await?, None),
         Err(error) => return Err(error.into()),
     };
-    Ok(stream::respond(request, stream::of_turn(&view, feed)))
+    let turns = Turns::new(Paths::of(&caller, &view.task.owner));
+    Ok(stream::respond(request, following::follow(&view, feed, turns, caller.memory())))
 }
 
+/// With `search`, only those whose title has each of its words.
 async fn list(request: &Admitted) -> Result<Value, Denial> {
     #[derive(Deserialize)]
     struct Params {
         agent: String,
         after: Option<String>,
+        search: Option<String>,
     }
-    let Params { agent, after } = request.params()?;
-    let mut query = SessionQuery::first(CONVERSATIONS_PER_PAGE);
+    let Params { agent, after, search } = request.params()?;
+    let search = format!("{:.200}", search.unwrap_or_default()).to_lowercase();
+    let mut query = SessionQuery::first(if search.is_empty() {
+        CONVERSATIONS_PER_PAGE
+    } else {
+        SEARCHED_PER_PAGE
+    });
     query.after = after.map(|cursor| cursor.parse()).transpose()?;
-    Ok(render::conversations(&request.caller(&agent).await?.sessions(query).await?))
+    let (caller, mut found) = (request.caller(&agent).await?, SessionPage::default());
+    for _ in 0..SEARCHED_PAGES {
+        let page = caller.sessions(query.clone()).await?;
+        found.sessions.extend(page.sessions.into_iter().filter(|session| {
+            let title = session.title.as_deref().unwrap_or_default().to_lowercase();
+            search.split_whitespace().all(|word| title.contains(word))
+        }));
+        (found.next, query.after) = (page.next, page.next);
+        if found.sessions.len() > CONVERSATIONS_PER_PAGE {
+            found.sessions.truncate(CONVERSATIONS_PER_PAGE);
+            found = SessionPage::new(found.sessions, true);
+        }
+        if found.next.is_none() || found.sessions.len() == CONVERSATIONS_PER_PAGE {
+            break;
+        }
+    }
+    Ok(render::conversations(&found))
 }
 
 /// The latest page of a conversation's turns between `first` and `last`.
@@ -81,12 +110,12 @@ async fn read(request: &Admitted) -> Result<Value, Denial> {
     let mut session = caller.session(&conversation).await?;
     session.turns = session.turns.min(last.unwrap_or(u64::MAX));
     let (mut transcript, mut turns) = (caller.transcript(&session), Vec::new());
-    let mut bytes = 0;
+    let (mut bytes, mut writer) = (0, Turns::new(Paths::of(&caller, &session.owner)));
     let more = loop {
         let exchange = transcript.latest().await.map_err(Error::from)?;
         match exchange.filter(|exchange| exchange.turn >= first.unwrap_or_default()) {
             Some(exchange) if turns.len() < TURNS_PER_PAGE && bytes < TASK_PAGE_BYTES => {
-                let turn = render::turn(&exchange);
+                let turn = writer.whole(&exchange);
                 bytes += turn.weight();
                 turns.push(turn);
             }
@@ -108,29 +137,16 @@ async fn delete(request: &Admitted) -> Result<Value, Denial> {
     if deleted { Ok(json!({})) } else { Err(Error::SessionNotFound.into()) }
 }
 
-/// With no conversation, it begins one.
-async fn send(request: &Admitted) -> Result<Value, Denial> {
+async fn rename(request: &Admitted) -> Result<Value, Denial> {
     #[derive(Deserialize)]
     struct Params {
         agent: String,
-        conversation: Option<String>,
-        text: String,
-        /// The page's own, so that a proxy's repeat of the request is one turn.
-        id: Option<Uuid>,
+        conversation: String,
+        title: String,
     }
-    let Params { agent, conversation, text, id } = request.params()?;
-    let caller = request.caller(&agent).await?;
-    if text.is_empty() {
-        return Err(Error::Invalid("The message is empty").into());
-    }
-    let mut submission =
-        Submission::new(Message::new(id.unwrap_or_else(Uuid::new_v4), vec![Part::text(text)]))
-            .deduplicated(id.is_some());
-    if let Some(id) = conversation {
-        submission = submission.prompting(&caller.session(&id).await?);
-    }
-    let task = caller.submit(submission).await?.view.task;
-    Ok(json!({ "task": task.id, "conversation": task.context_id, "turn": task.turn }))
+    let Params { agent, conversation, title } = request.params()?;
+    request.caller(&agent).await?.rename_session(&conversation, &title).await?;
+    Ok(json!({}))
 }
 
 async fn cancel(request: &Admitted) -> Result<Value, Denial> {
@@ -146,9 +162,12 @@ async fn decide(request: &Admitted) -> Result<Value, Denial> {
         task: String,
         approval: String,
         approved: bool,
+        choice: Option<String>,
+        answer: Option<Value>,
     }
-    let Params { agent, task, approval, approved } = request.params()?;
-    let decision = Decision::new(approval, approved);
+    let Params { agent, task, approval, approved, choice, answer } = request.params()?;
+    let mut decision = Decision::new(approval, approved);
+    (decision.choice, decision.answer) = (choice, answer);
     request.caller(&agent).await?.decide(task.parse()?, decision).await?;
     Ok(json!({}))
 }

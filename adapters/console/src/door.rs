@@ -11,6 +11,7 @@ pub struct ConsoleDoor {
     pub(crate) connections: Quota,
     pub(crate) max_body_bytes: usize,
     pub(crate) signs_in_at_issuer: bool,
+    pub(crate) default_agent: Option<String>,
 }
 
 impl ConsoleDoor {
@@ -22,6 +23,7 @@ impl ConsoleDoor {
             connections: Quota::connections(256),
             max_body_bytes: 8 << 20,
             signs_in_at_issuer: false,
+            default_agent: None,
         }
     }
 
@@ -33,6 +35,11 @@ impl ConsoleDoor {
     /// Whether the page sends people to `sign-in`, beside it, in place of asking for a token. Default: no.
     pub fn signs_in_at_issuer(self, signs_in_at_issuer: bool) -> Self {
         Self { signs_in_at_issuer, ..self }
+    }
+
+    /// The agent that the page opens at. Default: the first.
+    pub fn default_agent(self, default_agent: Option<String>) -> Self {
+        Self { default_agent, ..self }
     }
 
     /// The largest request. Default: 8 MiB.

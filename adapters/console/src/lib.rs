@@ -1,5 +1,6 @@
 //! partywall's web console, as an axum router: one page on which a person chats, and sees and
 //! stops what agents do in her name. It is a door like the others, and holds no privilege.
+//! For files, connections, exports and operators, the page needs `partywall-admin-http` beside it.
 //!
 //! ```
 //! use partywall_console::{ConsoleDoor, Entrance};
@@ -17,11 +18,13 @@
 
 mod calls;
 mod door;
+mod following;
 mod overview;
 mod page;
 mod render;
 mod request;
 mod routes;
+mod sending;
 mod stream;
 
 pub use door::ConsoleDoor;

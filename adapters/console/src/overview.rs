@@ -22,19 +22,24 @@ const UNFINISHED_TASKS: usize = 200;
 
 struct Watcher {
     changes: Changes,
-    you: Value,
-    is_operator: bool,
+    /// What does not change while it watches.
+    about: Value,
     callers: Vec<Caller>,
     /// What each listed task was asked to do, so that its log is read only once.
     requests: HashMap<TaskId, String>,
 }
 
 pub(crate) async fn watch(request: Admitted) -> Result<Response, Denial> {
-    let Admitted { sessions, scope, .. } = &request;
+    let Admitted { sessions, scope, default_agent, .. } = &request;
+    let about = json!({
+        "you": scope.principal(),
+        "operator": sessions.operator(scope).is_some(),
+        "hasConnections": sessions.connector(scope).is_ok_and(|it| it.offers_any()),
+        "defaultAgent": default_agent.as_ref().filter(|agent| sessions.caller(scope, agent).is_some()),
+    });
     let mut watcher = Watcher {
         changes: sessions.changes(scope)?,
-        you: json!(scope.principal()),
-        is_operator: sessions.operator(scope).is_some(),
+        about,
         callers: sessions.past_callers(scope).await?,
         requests: HashMap::new(),
     };
@@ -62,7 +67,7 @@ impl Watcher {
         let (mut agents, mut tasks) = (Vec::new(), Vec::new());
         for caller in &self.callers {
             let page = caller.sessions(SessionQuery::first(CONVERSATIONS_PER_PAGE)).await?;
-            agents.push(render::agent(caller.profile(), caller.has_access(), &page));
+            agents.push(render::agent(caller, &page));
             for task in tasks_to_show(caller).await? {
                 let request = match known.remove(&task.id) {
                     Some(request) => request,
@@ -73,15 +78,15 @@ impl Watcher {
                         view => render::request(&view?),
                     },
                 };
-                tasks.push(render::task(&task, &request));
+                tasks.push(render::task(caller, &task, &request));
                 if !request.is_empty() {
                     self.requests.insert(task.id, request);
                 }
             }
         }
-        Ok(
-            json!({ "you": self.you, "operator": self.is_operator, "agents": agents, "tasks": tasks }),
-        )
+        let mut overview = self.about.clone();
+        (overview["agents"], overview["tasks"]) = (agents.into(), tasks.into());
+        Ok(overview)
     }
 }
 
@@ -99,5 +104,7 @@ async fn tasks_to_show(caller: &Caller) -> Result<Vec<Task>, Error> {
             }
         }
     }
+    // It would show the other task's approval a second time.
+    tasks.retain(|task| !task.is_mirror());
     Ok(tasks)
 }

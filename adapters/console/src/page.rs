@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use axum::{
-    extract::{Path, State},
+    extract::{Path, RawQuery, State},
     http::{
         HeaderMap, StatusCode,
         header::{AUTHORIZATION, CONTENT_TYPE},
     },
-    response::{Html, IntoResponse},
+    response::{Html, IntoResponse, Redirect},
 };
 use partywall_http::Denial;
+use url::form_urlencoded::{Serializer, parse};
 
 use crate::door::ConsoleDoor;
 
@@ -23,9 +24,13 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str, &str)] = files! {
-    "image/svg+xml": "icon.svg";
-    "text/css; charset=utf-8": "operations.css", "style.css";
-    "text/javascript; charset=utf-8": "api.js", "approvals.js", "chart.js", "chat.js", "conversations.js", "dom.js", "entrance.js", "main.js", "operations.js", "place.js", "tasks.js", "turn.js", "words.js";
+        "image/svg+xml": "icon.svg", "icon-waiting.svg";
+    "text/css; charset=utf-8": "base.css", "chat.css", "frame.css", "operations.css";
+    "text/javascript; charset=utf-8":
+        "alerts.js", "api.js", "approvals.js", "attachments.js", "call.js", "chart.js", "chat.js",
+        "composer.js", "connections.js", "conversations.js", "dom.js", "entrance.js", "files.js",
+        "link.js", "main.js", "markdown.js", "operations.js", "place.js", "question.js", "scrolling.js", "tasks.js",
+        "turn.js", "words.js";
 };
 
 /// The page is told whether to ask for a token, since trying without one would be audited as a
@@ -54,4 +59,13 @@ pub(crate) async fn file(
     let (_, media_type, text) =
         found.ok_or_else(|| Denial::new(StatusCode::NOT_FOUND, "No such file."))?;
     Ok(([(CONTENT_TYPE, *media_type)], *text))
+}
+
+/// Where a service sends her back with its code. Only the page can say who she is, so it does the rest.
+pub(crate) async fn connected(Path(name): Path<String>, RawQuery(query): RawQuery) -> Redirect {
+    let mut fields = Serializer::new(String::new());
+    fields
+        .append_pair("connected", &name)
+        .extend_pairs(parse(query.unwrap_or_default().as_bytes()));
+    Redirect::to(&format!("../#{}", fields.finish()))
 }

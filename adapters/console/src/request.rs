@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 pub(crate) struct Admitted {
     pub(crate) sessions: Sessions,
     pub(crate) scope: Scope,
+    pub(crate) default_agent: Option<String>,
     pub(crate) body: Received,
     /// Held for as long as the answer takes.
     pub(crate) share: Share,

@@ -25,12 +25,12 @@ use crate::{calls, door::ConsoleDoor, page, request::Admitted};
 
 /// Only the page's own files run, no string can become markup, and no other page can frame it
 /// to steal a click on an approval.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
 impl ConsoleDoor {
-    /// The routes: the page at `/`, and everything under `/console/`. The page's URLs are
+    /// The routes: the page at `/`, and everything under `/console/` and `/connected/`. The page's URLs are
     /// relative, so it works below any prefix, at an address that ends in a slash.
     pub fn into_router(self) -> Router {
         // Every call is a POST, since a browser always names its origin on those. Ids go in the body:
@@ -38,6 +38,7 @@ impl ConsoleDoor {
         Router::new()
             .route("/", get(page::index))
             .route("/console/{file}", get(page::file))
+            .route("/connected/{name}", get(page::connected))
             .route("/console/calls/{call}", post(call))
             .route_layer(map_response(guarded))
             .with_state(Arc::new(self))
@@ -72,7 +73,13 @@ async fn call(
             read_body(body, &headers, door.max_body_bytes, door.sessions.memory(&scope)).await?;
         calls::answer(
             &name,
-            Admitted { sessions: door.sessions.clone(), scope: scope.clone(), body, share },
+            Admitted {
+                sessions: door.sessions.clone(),
+                scope: scope.clone(),
+                default_agent: door.default_agent.clone(),
+                body,
+                share,
+            },
         )
         .await
     };

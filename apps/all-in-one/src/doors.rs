@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use axum::{
     Json, Router,
     extract::State,
-    http::{HeaderValue, StatusCode},
+    http::{HeaderName, HeaderValue, StatusCode},
     routing::get,
 };
 use partywall_a2a_http::{A2aDoor, Pusher};
@@ -16,6 +16,8 @@ use partywall_console::ConsoleDoor;
 use partywall_core::{hub::Hub, identity::Gate, quota::Quota, sessions::Sessions};
 use partywall_http::{Denial, Entrance};
 use partywall_hub_ws::HubDoor;
+use partywall_mcp_http::McpDoor;
+use partywall_openai_http::OpenAiDoor;
 use serde_json::{Value, json};
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 use url::Url;
@@ -56,24 +58,30 @@ pub(crate) fn open(
     let a2a = a2a.settings(a2a_settings(config)).push(pusher).connections(connections.clone());
     let acp = config.acp.door(sessions.clone()).connections(connections.clone());
     let hub = HubDoor::new(hub.clone(), entrance.clone()).connections(connections.clone());
+    let max_body_bytes = a2a_settings(config).max_body_bytes;
+    let console_url = config.server.console.then(|| public_url.clone());
+    let openai =
+        OpenAiDoor::new(sessions.clone(), entrance.clone()).connections(connections.clone());
+    let mcp = McpDoor::new(sessions.clone(), entrance.clone()).connections(connections.clone());
     let mut routes = Router::new()
         .route("/healthz", get(async || Json(json!({ "status": "ok" }))))
         .route("/readyz", get(ready))
         .with_state(sessions.clone())
         .merge(a2a.into_router())
         .merge(acp.router(entrance.clone()))
-        .merge(hub.into_router());
+        .merge(hub.into_router())
+        .merge(openai.max_body_bytes(max_body_bytes).console(console_url.clone()).into_router())
+        .merge(mcp.max_body_bytes(max_body_bytes).console(console_url).into_router());
     let mut for_people = AdminDoor::new(sessions.clone(), entrance.clone())
         .connections(connections.clone())
         .into_router();
     if config.server.console {
-        let mut console =
-            ConsoleDoor::new(sessions.clone(), entrance.clone()).connections(connections);
-        if let Some(bytes) = config.a2a.max_body_bytes {
-            console = console.max_body_bytes(bytes.get());
-        }
-        for_people = for_people
-            .merge(console.signs_in_at_issuer(config.console_client().is_some()).into_router());
+        let console = ConsoleDoor::new(sessions.clone(), entrance.clone())
+            .connections(connections)
+            .max_body_bytes(max_body_bytes)
+            .default_agent(config.server.default_agent.clone())
+            .signs_in_at_issuer(config.console_client().is_some());
+        for_people = for_people.merge(console.into_router());
     }
     let mut sign_in = None;
     if let Some(client) = config.console_client().cloned() {
@@ -113,7 +121,10 @@ fn with_cors(router: Router, origins: &[Url]) -> Router {
     let cors = CorsLayer::new()
         .allow_origin(Vec::<HeaderValue>::from_iter(origins))
         .allow_methods(AllowMethods::mirror_request())
-        .allow_headers(AllowHeaders::mirror_request());
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers(
+            ["mcp-session-id", "www-authenticate", "x-should-retry"].map(HeaderName::from_static),
+        );
     router.layer(cors)
 }
 

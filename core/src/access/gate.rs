@@ -67,6 +67,11 @@ impl Gate {
             || self.staff.is_suspended(principal)
     }
 
+    /// Whether its actor is listed by name, and not only under `*`.
+    pub(crate) fn names(&self, principal: &Principal) -> bool {
+        principal.actor().is_some_and(|actor| lock(&self.allowed_actors).contains_key(actor))
+    }
+
     /// Calls `tell` whenever it has let someone in.
     #[must_use]
     pub fn on_admission(self, tell: impl Fn() + Send + Sync + 'static) -> Self {

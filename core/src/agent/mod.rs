@@ -18,13 +18,14 @@ mod auth;
 pub(crate) mod charge;
 mod connections;
 mod controls;
+mod folders;
 mod lender;
 mod passing;
 mod profile;
 mod setting;
 pub(crate) mod turn;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use crate::artifacts::SeenArtifacts;
 pub use crate::output::{
@@ -36,6 +37,7 @@ pub use auth::AuthSettings;
 pub use charge::{Charge, tokens_in};
 pub use connections::{Connections, Found, NotConnected, Proof, Refusal};
 pub use controls::{Adjusted, Adjustment, NotAdjusted, SessionContext};
+pub use folders::{FileBytes, FileError, FilePath, FolderEntry, Folders, Opened};
 pub use lender::{Lender, Lent, NotLent};
 pub use passing::{Origin, Passing, Workspace};
 pub use profile::{Accepts, Profile, Skill};
@@ -80,6 +82,11 @@ pub trait Agent: Send + Sync + 'static {
     /// The services at which it acts with each owner's own credential, from [`Turn::lender`].
     fn connections(&self) -> Vec<Connection> {
         Vec::new()
+    }
+
+    /// Its work folders, if it has any. It then takes files of any type, and finds them there.
+    fn folders(&self) -> Option<Arc<dyn Folders>> {
+        None
     }
 
     /// Whether the agent exists for this caller.

@@ -71,6 +71,9 @@ pub struct Accepts {
     pub audio: bool,
     /// Documents, and resources that an editor embeds under their URI.
     pub embedded_context: bool,
+    /// Any other file too, since it has a work folder to find that in.
+    #[serde(skip)]
+    pub(crate) saved_files: bool,
 }
 
 const DOCUMENTS: [&str; 15] = [
@@ -93,26 +96,35 @@ const DOCUMENTS: [&str; 15] = [
 
 impl Default for Accepts {
     fn default() -> Self {
-        Self { image: true, audio: false, embedded_context: true }
+        Self { image: true, audio: false, embedded_context: true, saved_files: false }
     }
 }
 
 impl Accepts {
     /// The media types of the files that it takes. A pattern may end in `/*`.
     pub fn media_types(&self) -> impl Iterator<Item = &'static str> {
+        self.types_shown().chain(self.saved_files.then_some("*/*"))
+    }
+
+    /// Whether the agent takes this part.
+    pub fn admits(&self, part: &Part) -> bool {
+        self.is_shown(part) || (self.saved_files && matches!(part.content, Content::Bytes(_)))
+    }
+
+    fn types_shown(&self) -> impl Iterator<Item = &'static str> {
         let documents = DOCUMENTS.map(|pattern| (pattern, self.embedded_context));
         let all = [("image/*", self.image), ("audio/*", self.audio)].into_iter().chain(documents);
         all.filter_map(|(pattern, taken)| taken.then_some(pattern))
     }
 
-    /// Whether the agent takes this part.
-    pub fn admits(&self, part: &Part) -> bool {
+    /// Whether the agent is given the part itself.
+    pub(crate) fn is_shown(&self, part: &Part) -> bool {
         match part.content {
             Content::Text(_) | Content::Bytes(_) if part.uri.is_some() => self.embedded_context,
             Content::Bytes(_) => {
                 let given = part.media_type.as_deref().unwrap_or_default().to_ascii_lowercase();
                 let given = given.split(';').next().unwrap_or_default().trim();
-                self.media_types().any(|pattern| match pattern.strip_suffix('*') {
+                self.types_shown().any(|pattern| match pattern.strip_suffix('*') {
                     Some(family) => given.starts_with(family),
                     None => given == pattern,
                 })
@@ -162,7 +174,7 @@ mod tests {
             assert!(!usual.admits(&file(refused)), "{refused}");
         }
         let resource = Part { uri: Some("file:///a.bin".into()), ..file("video/mp4") };
-        let plain = Accepts { image: false, audio: true, embedded_context: false };
+        let plain = Accepts { image: false, audio: true, embedded_context: false, ..usual };
         assert!(usual.admits(&resource) && !plain.admits(&resource));
         assert!(plain.admits(&file("audio/wav")) && !plain.admits(&file("image/png")));
     }

@@ -1,11 +1,12 @@
 //! A session's history, read from its tasks' logs.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
+use super::attachments::Saved;
 use crate::{
-    content::{Message, append_parts},
-    output::Output,
-    task::{Event, State, StopReason, log},
+    content::{Message, append_parts, in_words},
+    output::{Output, Progress, ToolCall, Usage},
+    task::{Event, State, StopReason, TaskView, Wanted, log},
 };
 
 /// One turn of a session's history.
@@ -23,37 +24,146 @@ pub struct Exchange {
     pub state: State,
     /// The [remark](crate::task::Status::remark) on that.
     pub remark: Option<&'static str>,
+    /// The id of the call that was last put to the person, until she answers.
+    awaited: Option<String>,
+    rejected: Vec<String>,
+    has_expired: bool,
+}
+
+/// What has become of a tool call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallState {
+    /// For its turn, or for the person.
+    Waiting,
+    /// Under way.
+    Running,
+    /// Finished.
+    Done,
+    /// It failed, or its turn did.
+    Failed,
+    /// The person said no.
+    Rejected,
+    /// Its turn ended first.
+    Cancelled,
+    /// The person did not answer in time.
+    Expired,
+    /// The agent ended its turn without saying how the call went.
+    Unreported,
+}
+
+impl fmt::Display for CallState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
 }
 
 impl Exchange {
     /// Reads one turn's events. A turn that never ran is no part of the history, nor is one that
     /// opens with a decision, since that only mirrors the turn which it answers.
     pub(crate) fn read(turn: u64, events: Vec<Event>) -> Option<Self> {
-        let mut exchange =
-            Self { turn, message: None, output: Vec::new(), state: State::Submitted, remark: None };
-        let mut ran = false;
+        let (mut exchange, mut ran) = (Self::new(turn), false);
         let standing = log::standing(&events, 0..events.len());
         let mut events = events.into_iter().enumerate();
         for (_, event) in standing.filter_map(|index| events.find(|(at, _)| *at == index)) {
-            match event {
-                Event::Message(message) => {
-                    _ = exchange.message.get_or_insert_with(|| Arc::unwrap_or_clone(message))
-                }
-                Event::Output(output) => exchange.add(output),
-                Event::Decision(_) if !ran => return None,
-                Event::Decision(_) | Event::Withdrawn(_) => {}
-                Event::Status(status) => {
-                    ran |= status.state == State::Working;
-                    (exchange.remark, exchange.state) = (status.remark(), status.state);
-                }
+            ran |= event.state() == Some(&State::Working);
+            if !ran && matches!(event, Event::Decision(_)) {
+                return None;
             }
+            exchange.apply(event);
         }
         ran.then_some(exchange)
+    }
+
+    /// A task's latest turn, whether or not that has run.
+    pub fn latest(view: &TaskView) -> Self {
+        let mut exchange = Self::new(view.task.turn);
+        view.latest_turn().into_iter().for_each(|event| _ = exchange.apply(event.clone()));
+        exchange.apply(Event::Status(view.task.status.clone()));
+        exchange
+    }
+
+    pub(crate) fn new(turn: u64) -> Self {
+        let (message, output, remark, awaited, rejected, has_expired) = Default::default();
+        Self {
+            turn,
+            message,
+            output,
+            state: State::Submitted,
+            remark,
+            awaited,
+            rejected,
+            has_expired,
+        }
+    }
+
+    /// Takes in the turn's next event, other than a withdrawal. For output, it returns the index of
+    /// what has changed.
+    pub fn apply(&mut self, event: Event) -> Option<usize> {
+        match event {
+            Event::Output(output) => return Some(self.add(output)),
+            Event::Message(said) => {
+                _ = self.message.get_or_insert_with(|| Arc::unwrap_or_clone(said))
+            }
+            Event::Decision(it) => {
+                self.rejected.extend(self.awaited.take().filter(|_| !it.approved))
+            }
+            Event::Withdrawn(_) => {}
+            Event::Status(status) => {
+                if let State::AwaitingApproval(approval) = &status.state {
+                    self.awaited =
+                        (approval.wants == Wanted::Leave).then(|| approval.call.id.clone());
+                }
+                (self.remark, self.has_expired) = (status.remark(), status.has_expired);
+                self.state = status.state;
+            }
+        }
+        None
     }
 
     /// The agent's reply.
     pub fn reply(&self) -> Cow<'_, str> {
         log::reply(self.output.iter())
+    }
+
+    /// All that the agent gave, for a reader who takes only text: its reply and artifacts, and then
+    /// its question or its reason.
+    pub fn words(&self) -> String {
+        let pieces = self.output.iter().filter_map(|output| match output {
+            Output::Text(text) => Some(text.clone()),
+            Output::Artifact(it) => Some(format!("\n\n{}", in_words(&it.artifact.parts))),
+            _ => None,
+        });
+        let last = self.state.last_words().map(|words| format!("\n\n{words}"));
+        String::from_iter(pieces.chain(last)).trim_start_matches('\n').into()
+    }
+
+    /// The tokens that the agent has reported.
+    pub fn usage(&self) -> Usage {
+        let reported =
+            |it: &Output| if let Output::Usage(usage) = it { Some(*usage) } else { None };
+        self.output.iter().filter_map(reported).fold(Usage::default(), Usage::plus)
+    }
+
+    /// What has become of one of its calls. The agent's last word on it may be older than that.
+    pub fn state_of(&self, call: &ToolCall) -> CallState {
+        let is_awaited = self.awaited.as_ref() == Some(&call.id);
+        match (call.progress, &self.state) {
+            _ if self.rejected.contains(&call.id) => CallState::Rejected,
+            (Progress::Done, _) => CallState::Done,
+            (Progress::Failed, _) => CallState::Failed,
+            _ if is_awaited && self.has_expired => CallState::Expired,
+            (Progress::Running, state) if !is_awaited => match state {
+                State::Canceled => CallState::Cancelled,
+                State::Failed(_) => CallState::Failed,
+                _ if state.holds_session() => CallState::Running,
+                _ => CallState::Unreported,
+            },
+            (_, state) if state.holds_session() => CallState::Waiting,
+            (_, State::Completed(StopReason::Finished)) => CallState::Unreported,
+            _ => CallState::Cancelled,
+        }
     }
 
     /// A turn that was refused or failed for good is never sent to an agent again, or one bad
@@ -68,18 +178,22 @@ impl Exchange {
             self.output.retain(|output| matches!(output, Output::ToolCall(_) | Output::Note(_)));
             return self.output.iter().any(|o| matches!(o, Output::ToolCall(_))).then_some(self);
         }
+        if let Some((message, saved)) = self.message.as_mut().zip(Saved::noted_in(&self.output)) {
+            Saved::tell(&saved, message);
+        }
         Some(self)
     }
 
-    fn add(&mut self, output: Output) {
-        let earlier = match &output {
-            Output::ToolCall(call) => (self.output.iter_mut())
-                .rfind(|earlier| matches!(earlier, Output::ToolCall(e) if e.id == call.id)),
-            Output::Artifact(chunk) => (self.output.iter_mut())
-                .rfind(|earlier| matches!(earlier, Output::Artifact(e) if e.artifact.id == chunk.artifact.id)),
-            _ => self.output.last_mut(),
+    fn add(&mut self, output: Output) -> usize {
+        let is_same = |earlier: &Output| match (earlier, &output) {
+            (Output::ToolCall(earlier), Output::ToolCall(call)) => earlier.id == call.id,
+            (Output::Artifact(earlier), Output::Artifact(it)) => {
+                earlier.artifact.id == it.artifact.id
+            }
+            (_, other) => !matches!(other, Output::ToolCall(_) | Output::Artifact(_)),
         };
-        match (earlier, output) {
+        let (count, at) = (self.output.len(), self.output.iter().rposition(is_same));
+        match (at.and_then(|at| self.output.get_mut(at)), output) {
             (Some(Output::Text(text)), Output::Text(more))
             | (Some(Output::Thought(text)), Output::Thought(more)) => text.push_str(&more),
             (Some(Output::ToolCall(call)), Output::ToolCall(now)) => *call = now,
@@ -89,6 +203,7 @@ impl Exchange {
             (Some(Output::Artifact(known)), Output::Artifact(now)) => *known = now,
             (_, output) => self.output.push(output),
         }
+        at.filter(|_| self.output.len() == count).unwrap_or(count)
     }
 }
 
@@ -98,7 +213,7 @@ mod tests {
     use crate::{
         ambient::Timestamp,
         content::{Artifact, Part},
-        output::{ArtifactChunk, Progress, ToolCall},
+        output::ArtifactChunk,
         task::{Decision, Failure, FailureCode, Status},
     };
 
@@ -154,6 +269,36 @@ mod tests {
         };
         let outputs = vec![chunk("draft", false), chunk("fin", false), chunk("al", true)];
         assert_eq!(turn(outputs, State::Canceled).output, [chunk("final", false)]);
+    }
+
+    #[test]
+    fn a_calls_state_follows_the_answer_and_the_ending_where_its_agent_did_not_say() {
+        use {CallState::*, Progress::Pending};
+        let shown = |progress| ToolCall { progress, ..ToolCall::new("1", "ls") };
+        let request = crate::task::ApprovalRequest::new(shown(Pending), Default::default());
+        let (id, owner) = (Default::default(), crate::principal::Principal::local());
+        let approval = crate::rules::approval::ask(id, request, &owner, true, Default::default());
+        let asked = status(State::AwaitingApproval(approval.into()));
+        let answer = |approved| Event::Decision(Decision::new("", approved));
+        let expired =
+            Status { has_expired: true, ..Status::new(State::Canceled, Default::default()) };
+        for (progress, events, expected) in [
+            (Progress::Running, vec![], Running),
+            (Progress::Running, vec![asked.clone()], Waiting),
+            (Progress::Running, vec![status(State::Canceled)], Cancelled),
+            (Progress::Running, vec![status(State::Failed(Failure::interrupted()))], Failed),
+            (Progress::Running, vec![status(State::Completed(StopReason::Finished))], Unreported),
+            (Progress::Failed, vec![asked.clone(), answer(false)], Rejected),
+            (Progress::Failed, vec![asked.clone(), answer(true)], Failed),
+            (Pending, vec![asked.clone(), status(State::Canceled)], Cancelled),
+            (Pending, vec![asked.clone(), Event::Status(expired)], Expired),
+        ] {
+            let events = [said(), status(State::Working)].into_iter().chain(events);
+            assert_eq!(
+                Exchange::read(1, events.collect()).unwrap().state_of(&shown(progress)),
+                expected
+            );
+        }
     }
 
     #[test]

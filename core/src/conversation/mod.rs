@@ -1,10 +1,13 @@
 //! A session: one conversation with one agent. A2A calls it a context.
 
+pub(crate) mod attachments;
 mod history;
 mod queue;
+mod replay;
 
-pub use history::Exchange;
+pub use history::{CallState, Exchange};
 pub use queue::{Lookup, Place, Standing};
+pub use replay::Replay;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -28,7 +31,7 @@ pub struct Session {
     pub agent: String,
     /// The folder that an editor named, or `/`. It is a label, and is never opened.
     pub cwd: String,
-    /// The start of its first message.
+    /// The start of its first message, unless she has renamed it.
     pub title: Option<String>,
     /// How many turns have been given out. They count from 1, and some may be unused.
     pub turns: u64,
@@ -36,6 +39,9 @@ pub struct Session {
     pub active_at: Timestamp,
     /// Whether the person has spoken in it.
     pub person_spoke: bool,
+    /// If its latest message came with a [`Replay`], a digest of both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replayed: Option<Uuid>,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
 }
@@ -54,7 +60,7 @@ impl SessionKey {
 }
 
 impl Session {
-    const TITLE_CHARS: usize = 80;
+    pub(crate) const TITLE_CHARS: usize = 80;
 
     /// A session in which nothing has been said.
     #[doc(hidden)]
@@ -76,6 +82,7 @@ impl Session {
             turns: 0,
             active_at: now,
             person_spoke: false,
+            replayed: None,
             unknown: Unknown::default(),
         }
     }
@@ -87,8 +94,12 @@ impl Session {
         self.turns += 1;
         self.active_at = now;
         self.person_spoke |= speaker.is_person();
+        self.replayed = None;
         self.title = self.title.or_else(|| {
-            let first_line = message.parts.iter().find_map(|p| p.as_text()?.trim().lines().next());
+            let mut unlabelled = message.parts.iter().filter(|part| part.name.is_none());
+            let first_line = unlabelled.find_map(|part| part.as_text()?.trim().lines().next());
+            let first_line =
+                first_line.or(message.parts.iter().find_map(|part| part.name.as_deref()));
             first_line.map(|line| line.chars().take(Self::TITLE_CHARS).collect())
         });
         self

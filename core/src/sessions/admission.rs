@@ -12,7 +12,7 @@ use crate::{
     agent::turn::Prompt,
     audit,
     content::Message,
-    conversation::{Lookup, Session, Standing, is_context_id},
+    conversation::{Lookup, Replay, Session, SessionKey, Standing, is_context_id},
     quota::Held,
     rules::admission::{InContext, OnTask, Request},
     scrub::Scrub,
@@ -42,7 +42,8 @@ impl Admission {
         if !sent.limits.fits(&sent.message) {
             return Err(Error::TooLong(sent.limits.max_chars.0, sent.limits.max_chars.1));
         }
-        if !sent.message.parts.iter().all(|part| caller.profile().accepts.admits(part)) {
+        let earlier = sent.replay.iter().flat_map(|replay| &replay.0).flat_map(|(said, _)| said);
+        if !earlier.chain(&sent.message.parts).all(|part| caller.profile().accepts.admits(part)) {
             return Err(Error::UnacceptedPart);
         }
         let fingerprint = sent.fingerprint(caller.principal(), caller.agent());
@@ -50,6 +51,7 @@ impl Admission {
         sent.message.fingerprint = fingerprint.filter(|_| sent.task_id.is_some());
         sent.context_id.scrub();
         sent.decision.scrub();
+        sent.replay.scrub();
         // The person speaks for herself, so only an actor has her words to pass on.
         sent.passing.origin.take_if(|_| caller.principal().is_person());
         let message = mem::take(&mut sent.message).into();
@@ -58,13 +60,19 @@ impl Admission {
 
     pub(super) async fn run(self) -> Result<Accepted, Error> {
         for _ in 0..Error::ATTEMPTS {
-            let attempt = match (&self.sent.task_id, self.open_question().await?) {
+            let attempt = match (&self.sent.task_id, &self.sent.replay) {
                 (Some(id), _) => self.on_task(id.parse()?).await,
-                (None, Some(view)) if view.task.approval().is_some() => {
-                    self.on_task(view.task.id).await
-                }
-                (None, Some(view)) => self.answer_question(view).await,
-                (None, None) => self.on_context().await,
+                (None, Some(replay)) => self.after(replay).await,
+                (None, None) => match self
+                    .open_question(self.sent.context_id.as_deref(), self.sent.attached)
+                    .await?
+                {
+                    Some(view) if view.task.approval().is_some() => {
+                        self.on_task(view.task.id).await
+                    }
+                    Some(view) => self.answer_question(view).await,
+                    None => self.on_context().await,
+                },
             };
             if let Some(accepted) = attempt? {
                 return Ok(accepted);
@@ -74,18 +82,42 @@ impl Admission {
     }
 
     /// The question that a prompt answers: the latest put to the same owner in this session.
-    async fn open_question(&self) -> Result<Option<TaskView>, Error> {
-        let Some(session) = self.sent.attached else { return Ok(None) };
+    async fn open_question(
+        &self,
+        context_id: Option<&str>,
+        session: Option<SessionKey>,
+    ) -> Result<Option<TaskView>, Error> {
+        let Some(session) = session else { return Ok(None) };
+        let may_answer_tools = self.caller.may_answer_approvals() && !self.sent.is_call;
         let mut query = TaskQuery::first(16);
-        query.context_id.clone_from(&self.sent.context_id);
+        query.context_id = context_id.map(Into::into);
         query.stage = Some(Stage::InputRequired);
         query.with_logs = true;
         Ok(self.caller.tasks(query).await?.tasks.into_iter().find(|view| {
             self.caller.may(Action::Continue, &view.task.owner)
                 && view.task.key.session == session
                 && view.state().is_question()
-                && (view.task.approval().is_none() || self.caller.may_answer_approvals())
+                && (view.task.approval().is_none() || may_answer_tools)
         }))
+    }
+
+    /// Either write holds only if the session has given out no turn since it was matched.
+    async fn after(&self, replay: &Replay) -> Attempt {
+        if let Some(standing) = self.caller.replayed_session(replay).await? {
+            let Session { context_id, key, .. } = &standing.session;
+            return match self.open_question(Some(context_id), Some(*key)).await? {
+                Some(view) => self.answer_in(standing, view).await,
+                None => self.create(standing, Claim::Advance, State::Working, None).await,
+            };
+        }
+        let (who, now) = (self.caller.principal(), self.caller.shared.clock.now());
+        let mut session = self.caller.new_session(None);
+        if let Some((first, _)) = replay.0.iter().find(|(said, _)| !said.is_empty()) {
+            session = session.next_turn(who, &Message::new("", first.clone()), now);
+        }
+        session.turns = replay.0.len() as u64;
+        self.create(Standing::new(session, Vec::new(), None), Claim::Open, State::Working, None)
+            .await
     }
 
     async fn on_context(&self) -> Attempt {
@@ -150,9 +182,13 @@ impl Admission {
     }
 
     /// The task goes to the back of its session's queue, in a new turn.
-    async fn answer_question(&self, TaskView { mut task, log }: TaskView) -> Attempt {
+    async fn answer_question(&self, view: TaskView) -> Attempt {
+        let Task { context_id, key, .. } = &view.task;
+        self.answer_in(self.caller.standing_of(context_id, key.session).await?, view).await
+    }
+
+    async fn answer_in(&self, standing: Standing, TaskView { mut task, log }: TaskView) -> Attempt {
         require_room(&log)?;
-        let standing = self.caller.standing_of(&task.context_id, task.key.session).await?;
         let state = match self.request().queue(&standing) {
             Ok(state) => state,
             Err(failure) => return self.refuse(failure).await,
@@ -186,6 +222,9 @@ impl Admission {
             state,
         )?;
         (write.claim, write.fingerprint) = (Some(claim(session.clone())), self.fingerprint);
+        if let (Some(replay), Some(Claim::Open(_))) = (&self.sent.replay, &write.claim) {
+            write.earlier_turns = replay.turns(session.active_at);
+        }
         match launch.commit(write, Vec::new(), self.prompt(session, standing.memo, false)).await? {
             None => self.repeat().await,
             accepted => Ok(accepted),
@@ -201,7 +240,7 @@ impl Admission {
         let named = named.map(|id| id.chars().take(ECHOED_CONTEXT_CHARS).collect());
         let task = self.new_task(&self.caller.new_session(named));
         audit::record(Some(self.caller.principal()), "send", task.id, failure.code);
-        if self.sent.attached.is_some() {
+        if self.sent.attached.is_some() || self.sent.is_call {
             return Err(Error::Refused(failure));
         }
         let write = self.caller.shared.entering(
@@ -257,7 +296,7 @@ impl Admission {
 
     fn launch(&self, session: &Session) -> Result<Launch, Error> {
         let mut launch = Launch::prepare(&self.caller, session.key)?;
-        launch.outlasts_credential = self.sent.attached.is_some();
+        launch.outlasts_credential = self.sent.attached.is_some() || self.sent.is_call;
         Ok(launch)
     }
 
@@ -274,7 +313,9 @@ impl Admission {
     }
 
     fn next_turn(&self, session: Session) -> Session {
-        session.next_turn(self.caller.principal(), &self.message, self.caller.shared.clock.now())
+        let (who, now) = (self.caller.principal(), self.caller.shared.clock.now());
+        let replayed = self.sent.replay.as_ref().map(|it| it.digest_with(who, &self.message.parts));
+        Session { replayed, ..session.next_turn(who, &self.message, now) }
     }
 
     fn new_task(&self, session: &Session) -> Task {

@@ -78,7 +78,8 @@ impl Agents {
     ) -> Vec<Arc<Served>> {
         let mut lineup = lock(&self.0);
         let (mut retired, mut by_key) = (lineup.by_key.clone(), BTreeMap::new());
-        for (profile, agent) in agents {
+        for (mut profile, agent) in agents {
+            profile.accepts.saved_files = agent.folders().is_some();
             let same = retired.extract_if(.., |_, old| Arc::ptr_eq(&old.agent, &agent)).next();
             let turns = same.map(|(_, old)| old.turns.clone()).unwrap_or_default();
             by_key.insert(

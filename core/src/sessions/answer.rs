@@ -1,14 +1,21 @@
 //! Answering approvals, from any door and on any replica.
 
-use super::{Accepted, Caller, Error, Feed, run::Launch};
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::{Accepted, Caller, Error, Feed, TICK, run::Launch};
 use crate::{
     access::{Action, Permit},
     audit,
     rules::approval::{self, Answered},
     scrub::Scrub,
-    store::{Guard, Timer},
-    task::{Decision, Event, Position, State, TaskId, TaskView},
+    store::{Guard, Timer, Write},
+    task::{Decision, Event, Failure, FailureCode, Position, State, TaskId, TaskView},
 };
+
+/// Long enough for a holder that hears of a question only by its slow poll.
+const HOLDER_ANSWERS: Duration = Duration::from_secs(3);
 
 impl Caller {
     /// Whether this caller's answers to approvals count.
@@ -21,9 +28,38 @@ impl Caller {
     pub async fn decide(&self, id: TaskId, decision: Decision) -> Result<(), Error> {
         let _admitted = self.shared.admit()?;
         let caller = self.clone();
-        self.detached(async move { caller.decide_now(id, decision.scrubbed()).await })
-            .await
-            .map(drop)
+        let decide = async move {
+            if decision.approved {
+                caller.require_holder(id).await?;
+            }
+            caller.decide_now(id, decision.scrubbed()).await
+        };
+        self.detached(decide).await.map(drop)
+    }
+
+    /// A process that has died keeps its lease for a while, and she must not be told that a call
+    /// which waited in it will run.
+    async fn require_holder(&self, id: TaskId) -> Result<(), Error> {
+        let (mut has_asked, mut watch, deadline) = (false, None, Instant::now() + HOLDER_ANSWERS);
+        while Instant::now() < deadline && self.shared.runs.find(self, id).is_none() {
+            let (permit, TaskView { mut task, .. }) =
+                self.fetch(Action::Read, id, Position::END).await?;
+            let waits = task.approval().is_some() && self.may(Action::Approve, &task.owner);
+            let wakeups = self.shared.store.wakeups();
+            let watch = watch.get_or_insert_with(|| wakeups.watch(task.key.session.0));
+            match task.hold.as_mut().filter(|hold| waits && hold.holder.is_some()) {
+                Some(hold) if !has_asked => {
+                    hold.is_doubted = true;
+                    let question = Write::new(&permit, task, Vec::new(), Timer::Keep);
+                    has_asked = self.shared.commit(&question, Some(watch)).await?;
+                }
+                Some(hold) if hold.is_doubted => _ = timeout(TICK / 4, watch.woken()).await,
+                _ => return Ok(()),
+            }
+        }
+        let gone = "The server that was running this task has stopped, so nothing was approved.";
+        let gone = Error::Refused(Failure::new(FailureCode::Interrupted, gone));
+        if has_asked { Err(gone) } else { Ok(()) }
     }
 
     pub(super) async fn decide_now(&self, id: TaskId, decision: Decision) -> Result<Feed, Error> {

@@ -52,7 +52,8 @@ impl Caller {
     /// feed that it returns, cancels nothing.
     pub async fn submit(&self, submission: Submission) -> Result<Accepted, Error> {
         let _admitted = self.shared.admit()?;
-        let (mut held, weight) = (self.memory(), submission.message.weight());
+        let weight = submission.message.weight() + submission.replay.weight();
+        let mut held = self.memory();
         held.resize(weight, Purpose::Request)?;
         let admission = offload(weight, || Admission::new(self.current()?, submission, held))?;
         self.detached(offload_each_step(weight, Box::pin(admission.run()))).await

@@ -85,6 +85,11 @@ impl Connector {
         Ok(all)
     }
 
+    /// Whether any of her agents has a connection.
+    pub fn offers_any(&self) -> bool {
+        !self.offered().is_empty()
+    }
+
     /// Where to send her browser, for a connection that is made by her consent.
     pub async fn authorize(&self, name: &str, actor: Option<Name>) -> Result<String, Error> {
         let (id, connection) = self.with_room(name, actor).await?;

@@ -46,6 +46,25 @@ impl Caller {
             .await?)
     }
 
+    /// Gives a session a title of the person's own.
+    pub async fn rename_session(&self, context_id: &str, title: &str) -> Result<(), Error> {
+        let title = Vec::from_iter(title.split_whitespace()).join(" ").scrubbed();
+        if !(1..=Session::TITLE_CHARS).contains(&title.chars().count()) {
+            return Err(Error::Invalid("A title has 1 to 80 characters"));
+        }
+        for _ in 0..Error::ATTEMPTS {
+            let mut session = self.session(context_id).await?;
+            let permit = self.permit(Action::Oversee, &session.owner, Error::SessionNotFound)?;
+            // It uses up a turn, so that a message on its way in cannot put the old title back.
+            (session.title, session.turns) = (Some(title.clone()), session.turns + 1);
+            if self.shared.store.advance_session(&permit, &session).await? {
+                self.shared.store.wakeups().announce(changes::topic_of(&session.owner));
+                return Ok(());
+            }
+        }
+        Err(Error::contended())
+    }
+
     /// What can be chosen in a session.
     pub async fn controls(&self, session: &Session) -> Result<Controls, Error> {
         let standing = self.standing_of(&session.context_id, session.key).await?;

@@ -7,6 +7,7 @@ mod admission;
 mod agents;
 mod answer;
 mod builder;
+mod call;
 mod caller;
 mod cancel;
 mod changes;
@@ -14,6 +15,7 @@ mod connections;
 mod delivery;
 mod error;
 mod feed;
+mod files;
 mod governance;
 mod journal;
 mod management;
@@ -22,6 +24,7 @@ mod mirror;
 mod operator;
 mod polling;
 mod recovery;
+mod replay;
 mod run;
 mod runs;
 mod submission;
@@ -34,6 +37,7 @@ use std::{
 };
 
 pub use builder::{Builder, Settings};
+pub use call::{Call, Heard};
 pub use caller::Caller;
 pub use cancel::Cancellation;
 pub use changes::Changes;
@@ -41,6 +45,7 @@ pub use connections::{Connected, Connector};
 pub use delivery::{Notified, Notifier};
 pub use error::Error;
 pub use feed::{Feed, Update};
+pub use files::WorkFolder;
 pub use governance::Governance;
 pub use operator::{Listed, Operator};
 pub use submission::{Accepted, Submission};
@@ -172,6 +177,11 @@ impl Sessions {
         self.0.notifier.is_some()
     }
 
+    /// Succeeds unless this process is stopping.
+    pub fn require_open(&self) -> Result<(), Error> {
+        self.0.require_open()
+    }
+
     /// Succeeds while the service takes work and its store takes writes.
     pub async fn ready(&self) -> Result<(), Error> {
         self.0.require_open()?;
@@ -238,6 +248,9 @@ impl Shared {
         let audit = canceler.map(|by| self.entry(&task.owner, by, deed()));
         let mut status = self.status(state);
         status.by_operator = canceler.is_some_and(|by| by.subject() != task.owner.subject());
+        // A run times its wait on a clock of its own, which may be a moment ahead.
+        let is_overdue = task.approval().is_some_and(|it| it.expires_at <= status.at.plus(TICK));
+        status.has_expired = is_overdue && status.state == State::Canceled && canceler.is_none();
         let timer = self.settings.timer(&status);
         events.push(Event::Status(status));
         let mut write = Write::new(permit, task, events, timer);

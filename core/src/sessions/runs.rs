@@ -18,7 +18,7 @@ use crate::{
     agent::{Output, Stopped, turn::Sink},
     lock::lock,
     principal::Principal,
-    task::{Failure, Holding, State, Task, TaskId},
+    task::{Failure, FailureKind, Holding, State, Task, TaskId},
 };
 
 #[derive(Default)]
@@ -173,5 +173,5 @@ impl Sink for RunHandle {
 
 /// Logs the cause, and gives the caller only a reference to it.
 pub(super) fn failed(cause: BoxError) -> Halt {
-    Halt::Settle(State::Failed(Failure::reported("The agent failed.", &*cause)))
+    Halt::Settle(State::Failed(Failure::of_kind(FailureKind::Other, &*cause)))
 }

@@ -6,7 +6,7 @@ use super::{Error, Feed, MessageLimits};
 use crate::{
     agent::Passing,
     content::Message,
-    conversation::{Session, SessionKey},
+    conversation::{Replay, Session, SessionKey},
     principal::Principal,
     store::Fingerprint,
     task::{Decision, Failure, Hook, TaskView},
@@ -25,6 +25,9 @@ pub struct Submission {
     pub(super) hook: Option<Hook>,
     pub(super) passing: Passing,
     pub(super) deduplicate: bool,
+    pub(super) replay: Option<Replay>,
+    /// It came by [`Caller::call`](super::Caller::call).
+    pub(super) is_call: bool,
 }
 
 impl Submission {
@@ -40,6 +43,8 @@ impl Submission {
             hook: None,
             passing: Passing::default(),
             deduplicate: false,
+            replay: None,
+            is_call: false,
         }
     }
 
@@ -60,6 +65,12 @@ impl Submission {
     /// credential lapses.
     pub fn prompting(self, session: &Session) -> Self {
         Self { context_id: Some(session.context_id.clone()), attached: Some(session.key), ..self }
+    }
+
+    /// Sends it after these turns. If a session of the caller's own was sent them and gave them, it
+    /// claims that one. Otherwise it opens a session that begins with them.
+    pub fn replaying(self, replay: Replay) -> Self {
+        Self { replay: Some(replay), context_id: None, attached: None, ..self }
     }
 
     /// Says that the message answers an approval.
@@ -94,6 +105,9 @@ impl Submission {
         let identity =
             || (sender, agent, id, &self.context_id, &self.task_id, Vec::from_iter(parts));
         let mut canonical = serde_json::to_value(self.deduplicate.then(identity)?).ok()?;
+        if let Some(replay) = &self.replay {
+            canonical = serde_json::json!([canonical, replay.digest_with(sender, &[])]);
+        }
         canonical.sort_all_objects();
         Some(Fingerprint(Sha256::digest(serde_json::to_vec(&canonical).ok()?).into()))
     }

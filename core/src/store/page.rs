@@ -129,6 +129,8 @@ impl TaskPage {
 pub struct SessionQuery {
     /// Only those with this label.
     pub cwd: Option<String>,
+    /// Only those with this [digest](Session::replayed).
+    pub replayed: Option<Uuid>,
     /// Start below this.
     pub after: Option<Cursor>,
     /// At most this many.

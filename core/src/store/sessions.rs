@@ -56,6 +56,11 @@ pub trait SessionStore: Store + Upkeep + Deliveries + Accounts + Oversight {
     /// Stores a session of the caller's own, or returns `false` if its context id is taken.
     async fn open_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError>;
 
+    /// Stores a session that has used up one more turn, or returns `false` if it is gone or has given
+    /// out that turn since it was read.
+    async fn advance_session(&self, permit: &Permit, session: &Session)
+    -> Result<bool, StoreError>;
+
     /// Who has a context id in the scope's tenant.
     async fn session(&self, scope: &Scope, context_id: &str) -> Result<Lookup, StoreError>;
 

@@ -32,6 +32,8 @@ pub struct Write {
     pub timer: Timer,
     /// The turn that it takes in its session, if it takes one.
     pub claim: Option<Claim>,
+    /// The events of turns 1, 2 and so on of the session that it opens, which no task ran.
+    pub earlier_turns: Vec<Vec<Event>>,
     /// For a new task: no other unexpired task may have this.
     pub fingerprint: Option<Fingerprint>,
     /// Where to count one turn, if it begins one.
@@ -109,6 +111,7 @@ impl Write {
             guard,
             timer,
             claim: None,
+            earlier_turns: Vec::new(),
             fingerprint: None,
             begins_turn,
             audit: None,

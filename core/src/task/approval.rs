@@ -138,6 +138,21 @@ impl Approval {
     pub fn is_parked(&self) -> bool {
         self.parked
     }
+
+    /// What is wanted of her, for a door that has only text.
+    pub fn words(&self) -> String {
+        let ToolCall { title, arguments, preview, .. } = &self.call;
+        match &self.wants {
+            Wanted::Answer(question) => question.text.clone(),
+            Wanted::Connection(need) => need.words(),
+            Wanted::Leave => {
+                let facts = arguments.iter().map(|json| format!("{json:#}")).chain(preview.clone());
+                facts.fold(format!("Approve this call?\n{title}"), |so_far, fact| {
+                    so_far + "\n" + &fact
+                })
+            }
+        }
+    }
 }
 
 /// The answer to an [`Approval`].

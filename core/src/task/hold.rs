@@ -20,6 +20,9 @@ pub(crate) struct Hold {
     /// How long it ran under those that did.
     #[serde(skip_serializing_if = "Duration::is_zero")]
     pub(crate) spent: Duration,
+    /// Another process has asked whether its holder is still there, and has had no answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_doubted: bool,
     #[serde(flatten)]
     pub(crate) unknown: Unknown,
 }

@@ -138,6 +138,13 @@ impl TaskView {
         standing(&self.log, &self.log)
     }
 
+    /// What stands of its latest turn. A task takes a new one with each answer to a question.
+    pub(crate) fn latest_turn(&self) -> Vec<&Event> {
+        let mut log = Vec::from_iter(self.standing());
+        let is_answer = |pair: &[&Event]| matches!(pair, [asked, Event::Message(_)] if matches!(asked.state(), Some(State::Asking(_))));
+        log.split_off(log.windows(2).rposition(is_answer).map_or(0, |asked| asked + 1))
+    }
+
     /// The agent's reply so far.
     pub fn reply(&self) -> Cow<'_, str> {
         reply(self.standing().filter_map(Event::output))

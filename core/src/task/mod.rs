@@ -1,6 +1,7 @@
 //! A task: one message, or one prompt, and what became of it.
 
 mod approval;
+mod failure;
 mod hold;
 pub(crate) mod log;
 mod state;
@@ -8,11 +9,12 @@ mod state;
 use std::fmt;
 
 pub use approval::{Approval, ApprovalRequest, Choice, Decision, Question, Wanted};
+pub use failure::{Failure, FailureCode, FailureKind};
 pub(crate) use hold::Hold;
 pub use hold::Holding;
 pub use log::{Event, Position, TaskView, Withdrawn};
 use serde::{Deserialize, Serialize};
-pub use state::{Failure, FailureCode, Stage, State, Status, StopReason};
+pub use state::{Stage, State, Status, StopReason};
 use uuid::Uuid;
 
 use crate::{
@@ -101,6 +103,11 @@ impl Task {
             State::AwaitingApproval(approval) => Some(approval),
             _ => None,
         }
+    }
+
+    /// Whether it only answered another task's approval, and repeats what that one does.
+    pub fn is_mirror(&self) -> bool {
+        self.mirrors.is_some()
     }
 
     /// The connection that it waits for, if any.

@@ -1,11 +1,16 @@
 //! Where a task stands.
 
-use std::{error::Error, fmt, ops::Not};
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, Wanted};
-use crate::{Incident, Weigh, ambient::Timestamp, content::Part, scrub::Scrub, usage::Day};
+use super::{Approval, Failure, Wanted};
+use crate::{
+    Weigh,
+    ambient::Timestamp,
+    content::{Part, in_words},
+    scrub::Scrub,
+};
 
 /// A state, and when it was entered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,17 +22,21 @@ pub struct Status {
     pub at: Timestamp,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) by_operator: bool,
+    /// It was cancelled because what it waited for did not come in time.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) has_expired: bool,
 }
 
 impl Status {
     /// `state`, entered at `at`.
     pub fn new(state: State, at: Timestamp) -> Self {
-        Self { state: state.scrubbed(), at, by_operator: false }
+        Self { state: state.scrubbed(), at, by_operator: false, has_expired: false }
     }
 
     /// What its owner must be told besides the state.
     pub fn remark(&self) -> Option<&'static str> {
-        self.by_operator.then_some("An operator cancelled this task.")
+        let expiry = self.has_expired.then_some("It expired, since nobody answered in time.");
+        expiry.or(self.by_operator.then_some("An operator cancelled this task."))
     }
 }
 
@@ -78,6 +87,12 @@ impl State {
     /// Whether the next message on its task is an answer.
     pub fn is_question(&self) -> bool {
         matches!(self, Self::Asking(_)) || matches!(self.wants(), Some(Wanted::Answer(_)))
+    }
+
+    /// The question or the reason with which the agent left it in this state.
+    pub fn last_words(&self) -> Option<String> {
+        let (Self::Asking(parts) | Self::Rejected(parts)) = self else { return None };
+        Some(in_words(parts))
     }
 
     /// Whether some process must be there for it to go on.
@@ -203,89 +218,5 @@ impl StopReason {
     pub fn named(name: &str) -> Option<Self> {
         let all = [Self::MaxTokens, Self::MaxRequests, Self::Filtered, Self::Empty];
         all.into_iter().find(|reason| reason.shortfall().is_some_and(|(own, _)| own == name))
-    }
-}
-
-/// Why a task failed, in words that are safe to show its caller.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Failure {
-    /// For programs.
-    pub code: FailureCode,
-    /// For people.
-    pub text: String,
-    #[serde(default, skip_serializing_if = "Not::not")]
-    is_passing: bool,
-}
-
-impl Failure {
-    /// A failure with this code and explanation.
-    pub fn new(code: FailureCode, text: impl Into<String>) -> Self {
-        Self { code, text: text.into(), is_passing: false }
-    }
-
-    /// Says whether the cause will pass, as an overload does, and so was not the message. If so,
-    /// the turn stays in its agent's history, so that "try again" means something.
-    #[must_use]
-    pub fn passing(self, is_passing: bool) -> Self {
-        Self { is_passing, ..self }
-    }
-
-    pub(crate) fn is_passing(&self) -> bool {
-        self.is_passing || self.code == FailureCode::Interrupted
-    }
-
-    /// A back end's failure, told in these `words`. The cause goes to the log, under a reference.
-    pub fn reported(words: &str, cause: &(dyn Error + 'static)) -> Self {
-        let incident = Incident::report("a turn failed", cause);
-        Self::new(FailureCode::RunFailed, format!("{words} {incident}"))
-    }
-
-    /// The process that held the task went away, and the turn cannot go on without it.
-    pub fn interrupted() -> Self {
-        let text = "The server that was running this task stopped. It was not run again.";
-        Self::new(FailureCode::Interrupted, text)
-    }
-
-    pub(crate) fn over_budget(renews: Day) -> Self {
-        let text = format!("Your budget is spent. It renews on {renews} at 00:00 UTC.");
-        Self::new(FailureCode::OverBudget, text).passing(true)
-    }
-
-    pub(crate) fn barred() -> Self {
-        Self::new(FailureCode::Forbidden, "Whoever sent this may no longer use this agent.")
-    }
-}
-
-/// The kinds of [`Failure`]. Each serializes and displays as its name in snake case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum FailureCode {
-    /// The context is another principal's, or another agent's.
-    Forbidden,
-    /// The context id has the wrong form.
-    InvalidContextId,
-    /// The session has no room.
-    ThreadBusy,
-    /// The request has passed through too many agents.
-    DelegationTooDeep,
-    /// The back end failed.
-    RunFailed,
-    /// The process that held the task went away.
-    Interrupted,
-    /// An approval must be answered first.
-    ApprovalPending,
-    /// No such approval is waiting.
-    ApprovalNotPending,
-    /// Only the person may answer an approval.
-    ApprovalDirectOnly,
-    /// The subject has spent her budget.
-    OverBudget,
-}
-
-impl fmt::Display for FailureCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

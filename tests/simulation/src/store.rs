@@ -138,6 +138,7 @@ faulty! {
     repeated(scope: &Scope, fingerprint: Fingerprint) -> Option<TaskId>;
     tasks(scope: &Scope, agent: &str, query: &TaskQuery) -> TaskPage;
     open_session(permit: &Permit, session: &Session) -> bool;
+    advance_session(permit: &Permit, session: &Session) -> bool;
     session(scope: &Scope, context_id: &str) -> Lookup;
     sessions(scope: &Scope, agent: &str, query: &SessionQuery) -> SessionPage;
     agents(scope: &Scope) -> Vec<String>;

@@ -4,6 +4,7 @@ use partywall_a2a_wire::{Fields, Malformed};
 use partywall_core::{
     agent::{Lent, NotLent},
     json,
+    task::FailureKind,
 };
 use reqwest::StatusCode;
 
@@ -33,6 +34,18 @@ impl Error {
             Self::Status { status, .. } => matches!(status.as_u16(), 429 | 500..),
             Self::NotLent(why) => matches!(why, NotLent::Unavailable(_)),
             _ => false,
+        }
+    }
+
+    pub(crate) fn kind(&self) -> FailureKind {
+        match self {
+            _ if self.is_transient() => FailureKind::Busy,
+            Self::Transport(partywall_remote::Error::Silent) => FailureKind::TimedOut,
+            Self::Status { status, .. } if advice(*status).is_empty() => FailureKind::Refused,
+            Self::Status { .. } | Self::NoInterface | Self::Malformed(_) => {
+                FailureKind::Misconfigured
+            }
+            _ => FailureKind::Other,
         }
     }
 }

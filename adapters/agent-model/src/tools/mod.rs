@@ -12,13 +12,13 @@ mod server;
 mod settings;
 mod transport;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use catalog::{Catalog, Offer, fit_name};
 use futures_util::future::{join_all, try_join_all};
 use partywall_core::{
     BoxError, Incident,
-    agent::Turn,
+    agent::{Folders, Turn},
     connection::{Connection, Need},
 };
 pub(crate) use server::Leased;
@@ -95,6 +95,11 @@ impl Tools {
         all.sort_by(|one, other| one.part.cmp(&other.part));
         all.dedup_by(|one, other| one.part == other.part);
         all
+    }
+
+    /// Its commands share each owner's folder, unless one has a `work_root` of its own.
+    pub(crate) fn folders(&self) -> Option<Arc<dyn Folders>> {
+        self.0.values().find_map(Server::folders)
     }
 
     /// Whether the call may run without asking the person.

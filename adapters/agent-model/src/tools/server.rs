@@ -1,12 +1,12 @@
 //! One MCP server, with a connection for each owner.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use glob::Pattern;
 use partywall_child::{Bounds, Lease, Pool, Pooled, Program};
 use partywall_core::{
     BoxError, Incident,
-    agent::{Lender, Lent, NotLent, ToolCall, Turn},
+    agent::{Folders, Lender, Lent, NotLent, ToolCall, Turn},
     connection::{self, Need},
     content::Part,
 };
@@ -105,6 +105,10 @@ impl Server {
     pub(super) fn connections(&self) -> Vec<connection::Connection> {
         let keys = self.transport.program().into_iter().flat_map(Program::connections);
         self.transport.own().cloned().into_iter().chain(keys).collect()
+    }
+
+    pub(super) fn folders(&self) -> Option<Arc<dyn Folders>> {
+        self.transport.program().filter(|_| !self.is_shared).map(Program::folders)
     }
 
     /// What it offers the lender's owner, or with none, a check. This starts no process of hers.

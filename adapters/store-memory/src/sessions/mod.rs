@@ -118,6 +118,20 @@ impl SessionStore for MemoryStore {
         Ok(opens)
     }
 
+    async fn advance_session(
+        &self,
+        permit: &Permit,
+        session: &Session,
+    ) -> Result<bool, StoreError> {
+        let (mut tables, _) = self.session_tables();
+        let advances =
+            permit.scope().principal().reaches(&session.owner) && tables.comes_next(session);
+        if advances {
+            tables.put_session(session);
+        }
+        Ok(advances)
+    }
+
     async fn session(&self, scope: &Scope, context_id: &str) -> Result<Lookup, StoreError> {
         let (tables, _) = self.session_tables();
         let caller = scope.principal();
@@ -141,7 +155,10 @@ impl SessionStore for MemoryStore {
         let lists = tables.session_lists.reached_by(scope.principal()).filter_map(|l| l.of(agent));
         let session = |key: &SessionKey| tables.sessions.get(key).map(|row| &row.session);
         let (keys, more) = page(lists, query.after, query.limit, |key| {
-            session(key).is_some_and(|session| query.cwd.iter().all(|cwd| *cwd == session.cwd))
+            session(key).is_some_and(|session| {
+                query.cwd.iter().all(|cwd| *cwd == session.cwd)
+                    && query.replayed.is_none_or(|digest| session.replayed == Some(digest))
+            })
         });
         Ok(SessionPage::new(keys.iter().filter_map(session).cloned().collect(), more))
     }

@@ -96,6 +96,10 @@ impl Tables {
         self.index_task(TaskRow { task: task.clone(), deadline, started_at, fingerprint });
         self.records.add(write);
         self.deliveries.add(write, now);
+        for (turn, events) in (1..).zip(&write.earlier_turns) {
+            let log = TurnLog { task: task.key, segments: vec![(Position::START, events.clone())] };
+            self.logs.entry(task.key.session).or_default().insert(turn, log);
+        }
         if !write.events.is_empty() {
             let turns = self.logs.entry(task.key.session).or_default();
             let log =
@@ -126,10 +130,14 @@ impl Tables {
         match &write.claim {
             None => true,
             Some(Claim::Open(session)) => self.is_free(session),
-            Some(Claim::Advance(session)) => self.sessions.get(&session.key).is_some_and(|row| {
-                row.session.owner == session.owner && row.session.turns + 1 == session.turns
-            }),
+            Some(Claim::Advance(session)) => self.comes_next(session),
         }
+    }
+
+    pub(super) fn comes_next(&self, session: &Session) -> bool {
+        self.sessions.get(&session.key).is_some_and(|row| {
+            row.session.owner == session.owner && row.session.turns + 1 == session.turns
+        })
     }
 
     pub(super) fn is_free(&self, session: &Session) -> bool {

@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 const PRIVATE: u32 = 0o700;
+pub(crate) const WORK: &str = "work";
 
 /// Whose folders a child gets.
 #[derive(Clone)]
@@ -39,16 +40,14 @@ impl Folders {
         let make = |folder: &Path| DirBuilder::new().recursive(true).mode(PRIVATE).create(folder);
         let mut temporary = None;
         let base = match whose {
-            Whose::Owner(owner) => {
-                of_person(root, owner).join(hash(&format!("{}\0{name}", owner.key())))
-            }
+            Whose::Owner(owner) => of_owner(root, name, owner),
             Whose::Everybodys => root.join("shared").join(hash(name)),
             Whose::Nobodys => {
                 make(root)?;
                 temporary.insert(TempDir::with_prefix_in("empty-", root)?).path().to_owned()
             }
         };
-        let [work, home, tmp] = ["work", "home", "tmp"].map(|name| base.join(name));
+        let [work, home, tmp] = [WORK, "home", "tmp"].map(|name| base.join(name));
         for folder in [&work, &home, &tmp] {
             make(folder)?;
             // With a `chmod` she could otherwise lock herself out for good.
@@ -117,6 +116,11 @@ fn unlock(top: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// What holds all of one owner's folders at one program.
+pub(crate) fn of_owner(root: &Path, name: &str, owner: &Principal) -> PathBuf {
+    of_person(root, owner).join(hash(&format!("{}\0{name}", owner.key())))
 }
 
 fn of_person(root: &Path, principal: &Principal) -> PathBuf {

@@ -26,6 +26,7 @@
 mod cgroup;
 mod control;
 mod coverage;
+mod files;
 mod folders;
 mod host;
 mod installation;
@@ -37,6 +38,7 @@ mod pool;
 mod process;
 mod program;
 mod settings;
+mod sizes;
 mod trial;
 mod variables;
 

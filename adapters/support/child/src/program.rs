@@ -8,7 +8,7 @@ use std::{
 };
 
 use partywall_core::{
-    agent::{InvalidSetting, Lender, NotLent},
+    agent::{self, InvalidSetting, Lender, NotLent},
     connection::Connection,
     identity::Principal,
 };
@@ -18,6 +18,7 @@ use tokio::task::spawn_blocking;
 use crate::{
     Child, Coverage, Error, Host, Sandbox, Settings,
     cgroup::Cgroup,
+    files::WorkFolders,
     folders::{Folders, Whose},
     installation,
     keeper::{Keepers, Launch},
@@ -43,6 +44,7 @@ struct Inner {
     sandbox: Sandbox,
     work_root: PathBuf,
     keepers: Keepers,
+    files: Arc<WorkFolders>,
 }
 
 impl Program {
@@ -94,6 +96,7 @@ impl Program {
             network,
             limits,
             sandbox: settings.sandbox,
+            files: WorkFolders::new(&work_root, name, limits).into(),
             work_root,
             keepers: Keepers::default(),
         })))
@@ -108,6 +111,11 @@ impl Program {
     /// Starts it in the folder of the lender's owner, with her own keys.
     pub async fn start_for(&self, lender: &Lender) -> Result<Child, Error> {
         self.start_in(Whose::Owner(lender.owner().clone()), None, Some(lender.clone())).await
+    }
+
+    /// Its owners' work folders.
+    pub fn folders(&self) -> Arc<dyn agent::Folders> {
+        self.0.files.clone()
     }
 
     /// The keys that are each owner's own.

@@ -34,11 +34,15 @@ pub fn event_stream<E: Into<BoxError>>(
     events: impl Stream<Item = Result<Event, E>> + Send + 'static,
     held: Held,
 ) -> Response {
+    counted(Sse::new(events).keep_alive(KeepAlive::new()).into_response(), held)
+}
+
+/// Any answer that may come in pieces.
+pub fn counted(answer: Response, held: Held) -> Response {
     // Without this header nginx holds chunks back.
-    let answer = ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new()));
-    answer.into_response().map(|body| {
+    ([("x-accel-buffering", "no")], answer).into_response().map(|body| {
         Body::new(
-            body.map_frame(move |frame| frame.map_data(|event| unread(event, held.another()))),
+            body.map_frame(move |frame| frame.map_data(|piece| unread(piece, held.another()))),
         )
     })
 }

@@ -17,7 +17,7 @@ use partywall_core::{
     sessions,
     store::StoreError,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// An HTTP error with the body `{"detail": …}`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +33,18 @@ impl Denial {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let retry_after_s = (status == StatusCode::TOO_MANY_REQUESTS).then_some(1);
         Self { status, detail: detail.into(), challenge: None, retry_after_s }
+    }
+
+    /// Its HTTP status.
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    /// The same answer, with a body in a protocol's own shape.
+    pub fn with_body(self, body: Value) -> Response {
+        let challenge = self.challenge.map(|challenge| [(WWW_AUTHENTICATE, challenge)]);
+        let retry = self.retry_after_s.map(|seconds| [(RETRY_AFTER, seconds)]);
+        (self.status, challenge, retry, Json(body)).into_response()
     }
 
     /// The answer for an agent that is not served here.
@@ -111,8 +123,7 @@ impl fmt::Display for Denial {
 
 impl IntoResponse for Denial {
     fn into_response(self) -> Response {
-        let challenge = self.challenge.map(|challenge| [(WWW_AUTHENTICATE, challenge)]);
-        let retry = self.retry_after_s.map(|seconds| [(RETRY_AFTER, seconds)]);
-        (self.status, challenge, retry, Json(json!({ "detail": self.detail }))).into_response()
+        let body = json!({ "detail": self.detail });
+        self.with_body(body)
     }
 }

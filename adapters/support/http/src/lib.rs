@@ -15,9 +15,10 @@ mod body;
 mod denial;
 mod entrance;
 mod sockets;
+mod waiting;
 
 #[doc(hidden)]
-pub use answers::{document, event_stream};
+pub use answers::{counted, document, event_stream};
 #[doc(hidden)]
 pub use body::{Received, read_body};
 pub use denial::Denial;
@@ -26,3 +27,5 @@ pub use entrance::Entrance;
 pub use entrance::origin_of;
 #[doc(hidden)]
 pub use sockets::{LimitedSocket, SocketHandle, SocketLimiter};
+#[doc(hidden)]
+pub use waiting::{console_link, idempotency_key};

@@ -61,6 +61,9 @@ pub(crate) enum Command {
     Tasks(client::tasks::Tasks),
     /// Approve or reject the call that a task waits to make
     Approve(client::approve::Approve),
+    /// List, download, upload and remove the files in your work folder
+    #[command(subcommand, after_help = client::files::EXAMPLES)]
+    Files(client::files::Files),
     /// Let agents act as you at other services, or list your connections
     #[command(after_help = client::connect::EXAMPLES)]
     Connect(client::connect::Connect),
@@ -94,6 +97,7 @@ impl Command {
             Self::Whoami(show) => block_on(show.whoami()),
             Self::Agents(show) => block_on(show.agents()),
             Self::Connect(connect) => block_on(connect.run()),
+            Self::Files(files) => block_on(files.run()),
             Self::Export(export) => block_on(export.run()),
             Self::Admin(admin) => block_on(admin.run()),
             Self::Send(send) => block_on(send.run()),

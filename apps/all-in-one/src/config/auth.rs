@@ -66,7 +66,8 @@ struct TokenEntry {
     token: Option<String>,
     token_env: Option<String>,
     sha256: Option<String>,
-    subject: Name,
+    subject: Option<Name>,
+    subject_header: Option<String>,
     actor: Option<Name>,
     tenant: Option<Name>,
     #[serde(default)]
@@ -183,7 +184,9 @@ fn read_tokens(list: &Node) -> setting::Result<Tokens> {
             return Err(node.error("sha256 is the digest of an empty secret"));
         }
         let mut token = ListedToken::from((digest, principal));
-        token.groups = node.read::<TokenEntry>()?.groups.into_iter().collect();
+        let TokenEntry { groups, subject_header, .. } = node.read()?;
+        token.groups = groups.into_iter().collect();
+        token.subject_header = subject_header.map(|name| name.trim().to_ascii_lowercase());
         if tokens.insert(digest, token).is_some() {
             return Err(node.error("an earlier entry has the same secret"));
         }
@@ -204,7 +207,20 @@ fn read_token(node: &Node) -> setting::Result<Token> {
         }
         _ => return Err(node.error("give exactly one of token, token_env and sha256")),
     };
-    Ok((secret, Principal::new(entry.subject).with_tenant(entry.tenant).with_actor(entry.actor)))
+    let subject = match (entry.subject, entry.subject_header) {
+        (Some(subject), None) => subject,
+        (None, Some(_)) if entry.actor.is_none() => {
+            return Err(node
+                .at("subject_header")
+                .error("it needs an actor, or one key would be every person"));
+        }
+        // Lists show this in place of a subject.
+        (None, Some(header)) => (header.trim().parse::<HeaderName>().ok())
+            .and_then(|header| format!("<{header}>").parse().ok())
+            .ok_or_else(|| node.at("subject_header").error("expected a header's name"))?,
+        _ => return Err(node.error("give exactly one of subject and subject_header")),
+    };
+    Ok((secret, Principal::new(subject).with_tenant(entry.tenant).with_actor(entry.actor)))
 }
 
 /// HTTP drops the space around a header's value, so a secret that had any could never match.

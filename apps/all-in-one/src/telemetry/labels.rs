@@ -6,8 +6,11 @@ pub(super) fn door(path: &str) -> &'static str {
         Some("a2a" | ".well-known") => "a2a",
         Some("acp") => "acp",
         Some("hub") => "hub",
-        Some("" | "console" | "sign-in" | "sign-out") => "console",
-        Some("admin" | "agents" | "export" | "usage" | "whoami") => "admin",
+        Some("v1") => "openai",
+        Some("mcp") => "mcp",
+        Some("files") => "files",
+        Some("" | "connected" | "console" | "sign-in" | "sign-out") => "console",
+        Some("admin" | "agents" | "connections" | "export" | "usage" | "whoami") => "admin",
         Some("healthz" | "readyz") => "health",
         _ => "other",
     }

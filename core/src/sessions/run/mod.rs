@@ -1,5 +1,6 @@
 //! One turn, from its place in the queue to its ending.
 
+mod attachments;
 mod launch;
 mod metering;
 mod writer;
@@ -32,7 +33,7 @@ use crate::{
     principal::Principal,
     rules::{approval, recovery::can_go_on},
     store::StoreError,
-    task::{ApprovalRequest, Decision, Failure, Stage, State},
+    task::{ApprovalRequest, Decision, Failure, FailureKind, Stage, State},
 };
 
 type Work = AbortOnDropHandle<Result<Halt, BoxError>>;
@@ -133,7 +134,7 @@ impl Run {
     fn spawn(&self, prompt: Prompt, requests: mpsc::Sender<Request>) -> Work {
         let (caller, task) = (self.caller.clone(), self.writer.task());
         let mirrored = task.mirrors.zip(prompt.decision.clone());
-        let turn = Turn {
+        let mut turn = Turn {
             task: task.id,
             session: task.key.session,
             number: task.turn,
@@ -156,6 +157,9 @@ impl Run {
         let work = async move {
             if let Some((original, decision)) = mirrored {
                 return mirror(caller, original, decision, turn).await;
+            }
+            if let Err(refusal) = attachments::save(&caller, &mut turn).await? {
+                return Ok(Halt::Settle(State::Failed(refusal)));
             }
             let owner = turn.owner().clone();
             Ok(Halt::Settle(match metering::run(&*caller.served.agent, turn).await? {
@@ -214,7 +218,9 @@ impl Run {
             };
             self.spent += since.elapsed();
             if self.spent > allowed {
-                return Err(failed("the turn passed its turn_timeout_s".into()));
+                let cause = BoxError::from("the turn passed its turn_timeout_s");
+                let failure = Failure::of_kind(FailureKind::TimedOut, &*cause).passing(true);
+                return Err(Halt::Settle(State::Failed(failure)));
             }
             // A reply is lost only if the agent has stopped waiting for it.
             match request {
@@ -251,6 +257,7 @@ impl Run {
                 () = &mut expiry => {}
             }
             self.writer.refresh().await?;
+            self.writer.write(Change::SignOfLife).await?;
         }
     }
 }

@@ -32,6 +32,8 @@ pub(super) enum Change {
     State(State),
     /// That this principal has cancelled it.
     Cancel(Principal),
+    /// That this process is still there, if that has been asked.
+    SignOfLife,
     /// That the turn is free to be taken up, having run for this long here.
     HandOver(Duration),
 }
@@ -165,6 +167,10 @@ impl TaskWriter {
             Change::Cancel(by) => {
                 task.canceled_by.get_or_insert(by);
                 self.caller.shared.entering(permit, task, events, State::Canceled)
+            }
+            Change::SignOfLife => {
+                task.hold.as_mut().filter(|hold| hold.is_doubted)?.is_doubted = false;
+                Write::new(permit, task, events, Timer::Keep)
             }
             Change::HandOver(spent) => {
                 let hold = task.hold.get_or_insert_default();

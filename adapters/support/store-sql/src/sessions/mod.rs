@@ -106,6 +106,21 @@ impl SessionStore for SqlStore {
         Ok(!opened.await?.is_empty())
     }
 
+    async fn advance_session(
+        &self,
+        permit: &Permit,
+        session: &Session,
+    ) -> Result<bool, StoreError> {
+        if !permit.scope().principal().reaches(&session.owner) {
+            return Ok(false);
+        }
+        let row = write::advance_row(session, None)?;
+        let advanced = self.database.transact(permit.scope(), |link| {
+            Box::pin(write::ADVANCE_SESSIONS.run(link, vec![row]))
+        });
+        Ok(!advanced.await?.is_empty())
+    }
+
     async fn session(&self, scope: &Scope, context_id: &str) -> Result<Lookup, StoreError> {
         // All that leaves the database of a session out of reach is that it is there.
         let query = Query::new(
@@ -136,7 +151,8 @@ impl SessionStore for SqlStore {
             .append(reached_by(scope.principal()))
             .push("AND agent = ?")
             .bind(agent)
-            .push_some("AND cwd = ?", query.cwd.as_deref());
+            .push_some("AND cwd = ?", query.cwd.as_deref())
+            .push_some("AND replayed = ?", query.replayed);
         let page = below(matching, "AND (active_at, key) < (?, ?)", query.after)
             .push("ORDER BY active_at DESC, key DESC LIMIT ?")
             .bind(query.limit.saturating_add(1));

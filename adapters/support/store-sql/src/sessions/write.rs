@@ -10,7 +10,7 @@ use partywall_core::{
     conversation::Session,
     identity::Principal,
     offload,
-    store::{Claim, Guard, StoreError, Timer, Write},
+    store::{Claim, Fingerprint, Guard, StoreError, Timer, Write},
     usage::{Account, Spend},
 };
 use uuid::Uuid;
@@ -21,15 +21,19 @@ use crate::{
     records,
 };
 
+/// SQLite limits how many values one statement has.
+const TURNS_AT_ONCE: usize = 500;
+
 /// A [`Write`], already in the form of the rows that it makes.
 pub(crate) struct TaskWrite {
     by: Principal,
     bytes: usize,
     session: Uuid,
-    opens: Option<[Param; 10]>,
-    advances: Option<[Param; 8]>,
+    opens: Option<[Param; 11]>,
+    advances: Option<[Param; 9]>,
     task: TaskRow,
     segment: Option<[Param; 5]>,
+    earlier_turns: Vec<[Param; 5]>,
     deliveries: Vec<[Param; 6]>,
     begins_turn: Option<Account>,
     audit: Option<[Param; 8]>,
@@ -50,14 +54,16 @@ impl TaskWrite {
             None => (None, None),
             Some(Claim::Open(opened)) => (Some(session_row(opened)?), None),
             Some(Claim::Advance(advanced)) => {
-                let [key, tenant, subject, actor, _, _, _, turns, active_at, record] =
-                    session_row(advanced)?;
-                let print = write.fingerprint.as_ref().map(|print| &print.0[..]).into();
-                (None, Some([key, tenant, subject, actor, turns, active_at, record, print]))
+                (None, Some(advance_row(advanced, write.fingerprint.as_ref())?))
             }
         };
         let (turn, log_end) = (task.turn.into(), task.log_end.0.into());
-        let bytes = events.weight() + task.weight();
+        let bytes = events.weight() + task.weight() + write.earlier_turns.weight();
+        let earlier = |(turn, events): (u64, _)| {
+            Ok([session.into(), turn.into(), 0_u64.into(), turn.into(), json(events)?])
+        };
+        let earlier_turns =
+            (1..).zip(&write.earlier_turns).map(earlier).collect::<Result<_, StoreError>>()?;
         let (events_json, task_row) = offload(bytes, || (json(events), TaskRow::new(write)));
         let segment = [session.into(), turn, log_end, first_turn.into(), events_json?];
         let segment = (!events.is_empty()).then_some(segment);
@@ -78,6 +84,7 @@ impl TaskWrite {
             advances,
             task: task_row?,
             segment,
+            earlier_turns,
             deliveries,
             begins_turn,
             audit,
@@ -123,12 +130,32 @@ impl TaskRow {
 }
 
 #[rustfmt::skip]
-pub(super) fn session_row(session: &Session) -> Result<[Param; 10], StoreError> {
+pub(super) fn session_row(session: &Session) -> Result<[Param; 11], StoreError> {
     let [tenant, subject, actor] = owner_columns(&session.owner);
     let Session { key, agent, context_id, cwd, turns, active_at, .. } = session;
     Ok([
         key.0.into(), tenant, subject, actor, agent.as_str().into(), context_id.as_str().into(),
         cwd.as_str().into(), (*turns).into(), (*active_at).into(), json(session)?,
+        session.replayed.into(),
+    ])
+}
+
+pub(super) fn advance_row(
+    session: &Session,
+    print: Option<&Fingerprint>,
+) -> Result<[Param; 9], StoreError> {
+    let [key, tenant, subject, actor, _, _, _, turns, active_at, record, replayed] =
+        session_row(session)?;
+    Ok([
+        key,
+        tenant,
+        subject,
+        actor,
+        turns,
+        active_at,
+        record,
+        replayed,
+        print.map(|it| &it.0[..]).into(),
     ])
 }
 
@@ -136,16 +163,16 @@ pub(super) fn session_row(session: &Session) -> Result<[Param; 10], StoreError> 
 pub(super) struct Step<const N: usize>(&'static str, &'static str);
 
 // `WHERE true` tells SQLite's parser that `ON` begins no join.
-pub(super) const OPEN_SESSIONS: Step<10> = Step(
-    "w (key, tenant, subject, actor, agent, context_id, cwd, turns, active_at, record)",
-    "INSERT INTO sessions (key, tenant, subject, actor, agent, context_id, cwd, turns, active_at, record)
+pub(super) const OPEN_SESSIONS: Step<11> = Step(
+    "w (key, tenant, subject, actor, agent, context_id, cwd, turns, active_at, record, replayed)",
+    "INSERT INTO sessions (key, tenant, subject, actor, agent, context_id, cwd, turns, active_at, record, replayed)
      SELECT * FROM w WHERE true ON CONFLICT DO NOTHING RETURNING key",
 );
 
 // A repeat will make no task, so it must not make its session look active either.
-const ADVANCE_SESSIONS: Step<8> = Step(
-    "w (session, tenant, subject, actor, turns, active_at, record, fingerprint)",
-    "UPDATE sessions AS s SET turns = w.turns, active_at = w.active_at, record = w.record
+pub(super) const ADVANCE_SESSIONS: Step<9> = Step(
+    "w (session, tenant, subject, actor, turns, active_at, record, replayed, fingerprint)",
+    "UPDATE sessions AS s SET turns = w.turns, active_at = w.active_at, record = w.record, replayed = w.replayed
      FROM w
      WHERE s.key {is_key} AND s.key = w.session AND s.turns = w.turns - 1
        AND s.tenant || '' = w.tenant AND s.subject = w.subject AND s.actor = w.actor
@@ -254,6 +281,9 @@ impl Batched for TaskWrite {
             records::rows::count(turns)?,
         ];
         link.write_together(dependents.into_iter().flatten().collect()).await?;
+        for turns in writes.iter().flat_map(|write| write.earlier_turns.chunks(TURNS_AT_ONCE)) {
+            APPEND_SEGMENTS.run(link, turns.to_vec()).await?;
+        }
 
         let opened_in_vain: Vec<_> = opened.difference(&applied).copied().collect();
         if !opened_in_vain.is_empty() {

@@ -58,6 +58,7 @@ impl Approve {
             if self.reject { ("reject", "Rejecting") } else { ("approve", "Approving") };
         note(format!("{doing}: {call}"));
         let answer = json!({ "approval_id": id, "decision": decision, "comment": self.comment });
-        send_and_follow(&server, Part::new(Content::Data(answer)), To::Task(&task), self.json).await
+        send_and_follow(&server, vec![Part::new(Content::Data(answer))], To::Task(&task), self.json)
+            .await
     }
 }

@@ -9,7 +9,7 @@ use partywall_agent_a2a::client::{
 };
 use partywall_core::{
     agent::{ArtifactChunk, SeenArtifacts},
-    content::{Artifact, Message, Part},
+    content::{Artifact, Message, Part, in_words},
     task::Stage,
 };
 use serde_json::json;
@@ -20,7 +20,7 @@ use tokio::{
 use uuid::Uuid;
 
 use super::{
-    report::{self, in_words},
+    report,
     server::{Server, TASK_NOT_FOUND},
 };
 use crate::terminal::{note, one_line, print, print_json, shell_word};
@@ -42,12 +42,12 @@ pub(super) enum To<'a> {
 /// Sends a message, and follows its task. With `json`, only the task as it then stands is printed.
 pub(super) async fn send_and_follow(
     server: &Server,
-    part: Part,
+    parts: Vec<Part>,
     to: To<'_>,
     json: bool,
 ) -> anyhow::Result<ExitCode> {
     let mut ctrl_c = signal(SignalKind::interrupt())?;
-    let message = Message::new(Uuid::new_v4().to_string(), vec![part]);
+    let message = Message::new(Uuid::new_v4().to_string(), parts);
     let mut address = None;
     let mut printer = Printer { is_quiet: json, ..Printer::default() };
     let following = async {

@@ -3,6 +3,7 @@
 pub(super) mod admin;
 pub(super) mod approve;
 pub(super) mod connect;
+pub(super) mod files;
 mod follow;
 pub(super) mod login;
 pub(super) mod own;

@@ -57,10 +57,6 @@ pub(super) fn error_code(status: &Status) -> Option<&str> {
     data(status, "error")?["code"].as_str()
 }
 
-pub(super) fn in_words(parts: &[Part]) -> String {
-    Vec::from_iter(parts.iter().map(Part::describe)).join("\n")
-}
-
 /// Says how the task stands, and what to run next.
 pub(super) fn tell(server: &Server, address: &Address, status: &Status) {
     let (id, flags) = (shell_word(&address.task_id), &server.flags);

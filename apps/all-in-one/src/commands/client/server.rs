@@ -27,8 +27,8 @@ pub(super) struct ServerFlags {
 /// One agent of one server.
 pub(super) struct Server {
     client: Client,
-    site: Site,
-    agent: String,
+    pub(super) site: Site,
+    pub(super) agent: String,
     /// The flags that bring another command here, without the token.
     pub(super) flags: String,
 }

@@ -110,8 +110,16 @@ impl Site {
 
     /// The answer, if it is a success.
     pub(super) async fn send(&self, request: RequestBuilder) -> anyhow::Result<Reply> {
+        self.send_within(request, SILENCE).await
+    }
+
+    pub(super) async fn send_within(
+        &self,
+        request: RequestBuilder,
+        patience: Duration,
+    ) -> anyhow::Result<Reply> {
         let reply =
-            Reply::to(request, SILENCE).await.map_err(|error| self.unreached(error.into()))?;
+            Reply::to(request, patience).await.map_err(|error| self.unreached(error.into()))?;
         let status = reply.status();
         if !status.is_success() {
             return Err(

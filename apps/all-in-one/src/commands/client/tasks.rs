@@ -8,12 +8,12 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use partywall_agent_a2a::client::{Dialect, Fields, Method, reply::Status};
-use partywall_core::task::Stage;
+use partywall_core::{content::in_words, task::Stage};
 use serde_json::json;
 
 use super::{
     follow::Printer,
-    report::{self, EXIT_STATUSES, in_words},
+    report::{self, EXIT_STATUSES},
     server::ServerFlags,
 };
 use crate::terminal::{note, print_json, print_table};

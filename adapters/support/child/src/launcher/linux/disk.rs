@@ -7,7 +7,7 @@ use std::{
 
 use rustix::fs::statvfs;
 
-use super::sizes::Sizes;
+use crate::sizes::Sizes;
 
 /// How long one slice may keep the monitor from its other checks.
 const SLICE: Duration = Duration::from_millis(200);

@@ -7,7 +7,6 @@ mod monitor;
 mod mounts;
 mod network;
 mod privileges;
-mod sizes;
 mod view;
 
 use std::{

@@ -13,7 +13,7 @@ use rustix::{
 /// An empty file uses up an inode.
 const SMALLEST_FILE: u64 = 512;
 
-pub(super) struct Sizes<'a> {
+pub(crate) struct Sizes<'a> {
     tops: slice::Iter<'a, PathBuf>,
     here: Option<Dir>,
     is_listed: bool,
@@ -22,7 +22,7 @@ pub(super) struct Sizes<'a> {
 }
 
 impl<'a> Sizes<'a> {
-    pub(super) fn new(folders: &'a [PathBuf]) -> Self {
+    pub(crate) fn new(folders: &'a [PathBuf]) -> Self {
         Self { tops: folders.iter(), here: None, is_listed: true, levels: Vec::new() }
     }
 

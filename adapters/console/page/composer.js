@@ -1,0 +1,152 @@
+// What she is writing. Each conversation has its own draft, which the tab keeps until it is sent.
+
+/** @import { Sent } from "./api.js" */
+/** @import { Place } from "./place.js" */
+import { call, Refusal } from "./api.js";
+import { encode, label } from "./attachments.js";
+import { byId, complain, iconButton, make, on, typed } from "./dom.js";
+import { kept } from "./entrance.js";
+import { addressOf } from "./place.js";
+
+/**
+ * A draft's id and the question that it answers stay with it, so that sending it again after a lost
+ * answer is the same message.
+ * @typedef {{text: string, id: string, task?: string | null}} Draft
+ */
+
+/** What fits in a request of the usual limit. */
+const MAX_FILE_BYTES = 6_000_000;
+
+const input = typed("draft", HTMLTextAreaElement);
+const picker = typed("picker", HTMLInputElement);
+
+/** @type {Place} */
+let place = { agent: "", conversation: null };
+/** @type {Map<string, File[]>} */
+const attached = new Map();
+/** @type {Set<string>} */
+const sending = new Set();
+
+/** @param {Place} at */
+export function showDraft(at) {
+  place = at;
+  input.value = read(at).text;
+  showFiles();
+}
+
+/** Takes what she has written in one place along to another. @param {Place} from @param {Place} to */
+export function moveDraft(from, to) {
+  write(to, { text: read(to).text + read(from).text, id: newId() });
+  write(from, { text: "", id: "" });
+  attached.set(addressOf(to), [...filesAt(to), ...filesAt(from)]);
+  attached.delete(addressOf(from));
+}
+
+/** @param {string | null} asker @returns {Promise<Sent | undefined>} Nothing, if there is nothing to send. */
+export async function sendDraft(asker) {
+  const [at, files, address] = [place, filesAt(place), addressOf(place)];
+  const draft = { task: asker, ...read(at) };
+  if (sending.has(address) || !(draft.text.trim() || files.length)) return;
+  sending.add(address);
+  try {
+    write(at, draft);
+    const sent = await call("send", {
+      ...at,
+      ...draft,
+      files: await Promise.all(files.map(encode)),
+    });
+    // She may have gone on typing.
+    const { text } = read(at);
+    write(at, {
+      text: text.startsWith(draft.text) ? text.slice(draft.text.length) : text,
+      id: newId(),
+    });
+    attached.set(
+      address,
+      filesAt(at).filter((file) => !files.includes(file)),
+    );
+    if (at.conversation === null) moveDraft(at, { ...at, conversation: sent.conversation });
+    if (addressOf(place) === address) showDraft({ ...at, conversation: sent.conversation });
+    return sent;
+  } catch (error) {
+    // The question has gone, so the next try is a message of its own.
+    if (error instanceof Refusal && error.status < 500) write(at, { ...read(at), task: undefined });
+    throw error;
+  } finally {
+    sending.delete(address);
+  }
+}
+
+/** @param {Place} at @returns {Draft} */
+function read(at) {
+  return kept.get(`draft ${addressOf(at)}`) ?? { text: "", id: newId() };
+}
+
+/** @param {Place} at @param {Draft} draft */
+function write(at, draft) {
+  kept.set(`draft ${addressOf(at)}`, draft.text || draft.task !== undefined ? draft : undefined);
+}
+
+/** @param {Place} at */
+function filesAt(at) {
+  return attached.get(addressOf(at)) ?? [];
+}
+
+/** @param {Iterable<File>} more */
+function attach(more) {
+  const files = [...filesAt(place), ...more];
+  if (files.reduce((sum, file) => sum + file.size, 0) > MAX_FILE_BYTES) {
+    return complain(
+      "A message can carry 6 MB of files. If the agent has a work folder, upload more under Files.",
+    );
+  }
+  attached.set(addressOf(place), files);
+  showFiles();
+  input.focus();
+}
+
+function showFiles() {
+  const chip = (/** @type {File} */ file) => {
+    const remove = iconButton("close", `Remove ${file.name}`, () => {
+      attached.set(
+        addressOf(place),
+        filesAt(place).filter((other) => other !== file),
+      );
+      attach([]);
+    });
+    return make("span", "file", label(file, file.name), remove);
+  };
+  byId("attached").replaceChildren(...filesAt(place).map(chip));
+}
+
+/** `crypto.randomUUID` is only for secure origins. */
+function newId() {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+input.addEventListener("input", () => write(place, { ...read(place), text: input.value }));
+input.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  input.form?.requestSubmit();
+});
+input.addEventListener("paste", (event) => {
+  // Cells that are copied from a spreadsheet come as text and as a picture.
+  if (!event.clipboardData?.files.length || event.clipboardData.getData("text/rtf")) return;
+  event.preventDefault();
+  attach(event.clipboardData.files);
+});
+on(byId("attach"), "click", () => picker.click());
+on(picker, "change", () => {
+  attach(picker.files ?? []);
+  picker.value = "";
+});
+for (const type of ["dragover", "dragleave", "drop"]) {
+  document.body.addEventListener(type, (event) => {
+    if (!(event instanceof DragEvent && event.dataTransfer?.types.includes("Files"))) return;
+    event.preventDefault();
+    byId("composer").classList.toggle("dropping", type === "dragover");
+    if (type === "drop") attach(event.dataTransfer.files);
+  });
+}

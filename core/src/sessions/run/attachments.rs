@@ -1,0 +1,60 @@
+//! Saving a message's files in its owner's work folder, before its agent takes the turn.
+
+use std::sync::Arc;
+
+use crate::{
+    BoxError,
+    agent::{FileError, Folders, Turn},
+    content::{Content, Part},
+    conversation::attachments::{Saved, paths_for},
+    sessions::Caller,
+    task::{Failure, FailureKind},
+};
+
+const MAX_FILES: usize = 100;
+const MAX_OF_ONE_NAME: usize = 1000;
+
+/// Also makes the turn's message say where they are. The inner error is for the caller.
+pub(super) async fn save(
+    caller: &Caller,
+    turn: &mut Turn,
+) -> Result<Result<(), Failure>, BoxError> {
+    let parts = || turn.message().parts.iter().enumerate();
+    let files = Vec::from_iter(parts().filter(|(_, it)| matches!(it.content, Content::Bytes(_))));
+    let Some(folders) = caller.served.agent.folders().filter(|_| !files.is_empty()) else {
+        return Ok(Ok(()));
+    };
+    let refusal = |why: &str| Failure::told(FailureKind::Refused, format!("{why}."));
+    if files.len() > MAX_FILES {
+        return Ok(Err(refusal("A message can have at most 100 files")));
+    }
+    let noted = turn.resumption().and_then(|so_far| Saved::noted_in(&so_far.output));
+    let (is_noted, mut saved) = (noted.is_some(), noted.unwrap_or_default());
+    for (index, part) in files.into_iter().filter(|_| !is_noted) {
+        let path = match save_one(&*folders, turn, part).await {
+            Err(FileError::Failed(cause)) => return Err(cause.into()),
+            Err(why) => return Ok(Err(refusal(&format!("An attachment was not saved. {why}")))),
+            // Its working folder is then the editor's project.
+            Ok(path) if turn.passing().workspace.is_some() => {
+                folders.path(turn.owner()).join(path).display().to_string()
+            }
+            Ok(path) => path,
+        };
+        saved.push(Saved { part: index, path, is_shown: caller.profile().accepts.is_shown(part) });
+    }
+    if !is_noted {
+        turn.emit(Saved::note(&saved))?;
+    }
+    Saved::tell(&saved, Arc::make_mut(&mut turn.prompt.message));
+    Ok(Ok(()))
+}
+
+async fn save_one(folders: &dyn Folders, turn: &Turn, part: &Part) -> Result<String, FileError> {
+    let Content::Bytes(bytes) = &part.content else { return Err(FileError::NotFound) };
+    for path in paths_for(part).take(MAX_OF_ONE_NAME) {
+        if folders.store_new(turn.owner(), &path.parse()?, bytes).await? {
+            return Ok(path);
+        }
+    }
+    Err(FileError::InTheWay("There are 1,000 attachments of that name"))
+}
