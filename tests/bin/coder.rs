@@ -1,4 +1,5 @@
-//! A scripted ACP agent, built as a binary of its own. A prompt's last block is the command.
+//! A scripted ACP agent, built as a binary of its own. A prompt's last block, other than an
+//! attachment, is the command.
 //!
 //! It logs on stdout and speaks after its responses, as real agents do. With `--load` or
 //! `--resume` it keeps sessions in its folder, `--auth` wants a login, and `--mute` says nothing.
@@ -113,7 +114,8 @@ impl Coder {
         if has("--load") || has("--resume") {
             fs::write(session, json!(texts).to_string())?;
         }
-        let last = texts.last().cloned().unwrap_or_default();
+        let last = texts.iter().rfind(|text| !text.starts_with("[A") && !text.starts_with("[a"));
+        let last = last.cloned().unwrap_or_default();
         let reply = match last.split_once(' ').unwrap_or((&last, "")) {
             ("report", _) => json!({"mark": *MARK, "opened": opened, "hello": self.hello}),
             ("This", _) if has("--broken-shell") => json!("It failed."),
@@ -146,7 +148,7 @@ impl Coder {
             ("flood", _) => json!("x".repeat(33 << 20)),
             ("choke", _) => return refuse(id, -32603),
             ("crash", _) => process::exit(3),
-            (command @ ("hang" | "deaf" | "ask" | "peek"), count) => {
+            (command @ ("hang" | "deaf" | "ask" | "insist" | "peek"), count) => {
                 return self.hold(id, session, command, count.parse().unwrap_or(1));
             }
             _ => json!("ok"),
@@ -160,12 +162,13 @@ impl Coder {
         let awaited = if command == "hang" { 0 } else { count };
         self.open.insert(session.into(), (id.clone(), awaited, Vec::new()));
         let method = match command {
-            "ask" => "session/request_permission",
+            "ask" | "insist" => "session/request_permission",
             "peek" => "fs/read_text_file",
             _ => return say(session, "hanging"),
         };
         let kinds = ["allow_always", "allow_once", "reject_always", "reject_once"];
-        let options = kinds.map(|kind| json!({"optionId": kind, "name": kind, "kind": kind}));
+        let kinds = kinds.iter().filter(|kind| command != "insist" || **kind != "allow_once");
+        let options = Vec::from_iter(kinds.map(|kind| json!({"optionId": kind, "name": kind, "kind": kind})));
         (0..count).try_for_each(|n| {
             let call = format!("call-{n}");
             let diff = json!([{"type": "diff", "path": "/notes", "oldText": "old\n", "newText": "new\n"}]);

@@ -1,8 +1,8 @@
 """A scripted model on loopback that drives real coding agents, in each provider's format.
 
 Told `RUN <<command>>` it calls the agent's shell tool, and told `WRITE <<path>>` its file tool.
-`ESCALATE` is `RUN`, outside any sandbox of the agent's own.
-It then answers "result: " and what the tool returned. It takes only the real key.
+`ESCALATE` is `RUN`, outside any sandbox of the agent's own. `ASK <<message>>` calls our agent as a
+tool. It then answers "result: " and what the tool returned. It takes only the real key.
 """
 
 import json
@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 KEY = "sk-the-operators-key-7c41d9e2"
 TEXT = "written by the agent"
 # The second form is that of `partywall check --online`.
-ORDER = re.compile(r"(RUN|ESCALATE|WRITE) <<(.*?)>>|(Run) the next line.*\n(.*cksum)")
+ORDER = re.compile(r"(RUN|ESCALATE|WRITE|ASK) <<(.*?)>>|(Run) the next line.*\n(.*cksum)")
 
 Call = namedtuple("Call", "name arguments")
 Said = namedtuple("Said", "text is_result")
@@ -41,7 +41,8 @@ def tool_for(verb, operand, tools):
         "write_file": {"file_path": operand, "content": f"{TEXT}\n"},
         "apply_patch": patch,
     }
-    known = writers if verb == "WRITE" else shells
+    agents = {"mcp__partywall__assistant": {"message": operand}}
+    known = {"WRITE": writers, "ASK": agents}.get(verb, shells)
     return next((Call(name, known[name]) for name in known if name in tools), None)
 
 

@@ -21,8 +21,8 @@ def outlast_token():
 
 
 class Provider:
-    def __init__(self, partywall):
-        command = ["node", Path(__file__).with_name("provider.mjs"), partywall, str(TOKEN_S)]
+    def __init__(self, partywall, script="provider.mjs"):
+        command = ["node", Path(__file__).with_name(script), partywall, str(TOKEN_S)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.process = subprocess.Popen(command, text=True, **pipes)
         self.url = self._ready()

@@ -6,9 +6,11 @@ from urllib.parse import urlsplit
 
 import psycopg
 import pytest
+from console_support import Tab
 from harness import Server, write_config
 from mock_model import MockModel
 from playwright.sync_api import expect, sync_playwright
+from tools_support import ObedientModel
 
 expect.set_options(timeout=20_000)
 
@@ -64,3 +66,43 @@ def server(serve):
 def browser():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=os.environ["CHROMIUM"])
+
+
+@pytest.fixture
+def visit(browser):
+    """visit(url) opens the console in a fresh profile. No tab may have met a fault by the end."""
+    tabs = []
+
+    def open_tab(url, **options):
+        tabs.append(Tab(browser.new_context(**options), url.rstrip("/") + "/"))
+        return tabs[-1]
+
+    yield open_tab
+    for tab in tabs:
+        tab.page.context.close()
+    assert [fault for tab in tabs for fault in tab.faults] == []
+
+
+@pytest.fixture
+def clerk():
+    """An agent that makes whatever call it is told to, and needs an approval for each."""
+    model = ObedientModel()
+    tools = {"files": {"command": ["mcp-server-filesystem", "."]}}
+    yield {"clerk": {"kind": "openai", "base_url": model.base_url, "model": "m", "tools": tools}}
+    model.shutdown()
+    model.server_close()
+
+
+@pytest.fixture
+def profile(browser):
+    """profile() is a fresh browser, which reaches nothing but loopback."""
+    contexts = []
+
+    def fresh():
+        contexts.append(browser.new_context())
+        contexts[-1].route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
+        return contexts[-1]
+
+    yield fresh
+    for context in contexts:
+        context.close()

@@ -4,10 +4,11 @@ import http.client
 import threading
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
-from harness import bearer, token
+from harness import bearer, binary, token
 from playwright.sync_api import expect
 from rest import message
 
@@ -26,12 +27,15 @@ class Tab:
             "addEventListener('securitypolicyviolation', (it) => violated(it.violatedDirective))"
         )
         page.on("pageerror", lambda error: self.faults.append(str(error)))
-        page.on("request", lambda it: it.url.startswith(url) or self.faults.append(it.url))
+        page.on(
+            "request", lambda it: it.url.startswith((url, "blob:")) or self.faults.append(it.url)
+        )
         page.goto(url)
         self.draft = page.get_by_role("textbox", name="Message")
         self.chat = page.get_by_role("log")
         self.conversations = page.get_by_role("navigation").get_by_role("listitem")
         self.tasks = page.get_by_role("region", name="Tasks").get_by_role("listitem")
+        self.files = page.get_by_role("region", name="Files").get_by_role("listitem")
         self.approvals = page.get_by_role("region", name="Waiting for you").get_by_role("listitem")
 
     def button(self, name, within=None):
@@ -50,6 +54,17 @@ class Tab:
         self.draft.fill(text)
         self.button("Send").click()
 
+    def download(self, target):
+        """The name and the bytes of what a click on `target` saves."""
+        with self.page.expect_download() as download:
+            target.click()
+        return download.value.suggested_filename, download.value.path().read_bytes()
+
+    def attach(self, name, content, media_type=""):
+        with self.page.expect_file_chooser() as chooser:
+            self.button("Attach files").click()
+        chooser.value.set_files({"name": name, "mimeType": media_type, "buffer": content})
+
     def tab_to(self, target):
         """Presses Tab until the focus is on `target`."""
         expect(target).to_be_visible()
@@ -66,6 +81,12 @@ def over_a2a(server, who, agent, text, context=None, **configuration):
     body["message"]["contextId"] = context
     url = f"{server.url}/a2a/{agent}/message:send"
     return PLAIN_HTTP.post(url, headers=bearer(who), json=body).raise_for_status().json()["task"]
+
+
+def scripted_coder(**settings):
+    return {
+        "coder": {"kind": "acp", "command": [str(Path(binary()[0]).with_name("coder"))], **settings}
+    }
 
 
 def state_over_a2a(server, agent, task):

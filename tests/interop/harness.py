@@ -48,7 +48,7 @@ def merged(base, changes):
 
 def write_config(folder, store_url, model, changes):
     """Returns the file's path and the port it names."""
-    port = free_port()
+    port = changes.pop("port", None) or free_port()
     base = {
         "server": {"listen": f"127.0.0.1:{port}"},
         "store": {"url": store_url},

@@ -4,6 +4,7 @@ import asyncio
 import csv
 import io
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -55,21 +56,6 @@ def company(postgres_url, serve):
 
 
 @pytest.fixture
-def profile(browser):
-    """profile() is a fresh browser, which reaches nothing but loopback."""
-    contexts = []
-
-    def fresh():
-        contexts.append(browser.new_context())
-        contexts[-1].route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
-        return contexts[-1]
-
-    yield fresh
-    for context in contexts:
-        context.close()
-
-
-@pytest.fixture
 def machine(tmp_path):
     return Machine(tmp_path / "home")
 
@@ -99,7 +85,7 @@ def test_the_console_stays_signed_in_on_any_replica(company, profile, postgres_u
     replies(tab, "three")
 
     readable = "JSON.stringify([document.cookie, sessionStorage, localStorage])"
-    assert "partywall" not in tab.page.evaluate(readable)
+    assert not re.search("ticket|token|eyJhbGci", tab.page.evaluate(readable))
     [ticket] = [it for it in tab.page.context.cookies() if it["name"].endswith("-ticket")]
     with psycopg.connect(postgres_url) as database:
         [(kept,)] = database.execute("SELECT secrets::text FROM secrets").fetchall()

@@ -4,41 +4,15 @@ import json
 import re
 
 import pytest
-from console_support import PLAIN_HTTP, Proxy, Tab, over_a2a, state_over_a2a
+from console_support import PLAIN_HTTP, Proxy, over_a2a, state_over_a2a
 from harness import bearer, token
 from playwright.sync_api import expect
-from tools_support import ObedientModel
 
 ECHO = {"echo": {"kind": "echo"}}
 MARKUP = (
     '<img src="x" onerror="window.ran = 1"><script>window.ran = 1</script>'
     '<a href="javascript:window.ran = 1">link</a><style>* { display: none }</style>&amp;'
 )
-
-
-@pytest.fixture
-def visit(browser):
-    """visit(url) opens the console in a fresh profile. No tab may have met a fault by the end."""
-    tabs = []
-
-    def open_tab(url, **options):
-        tabs.append(Tab(browser.new_context(**options), url.rstrip("/") + "/"))
-        return tabs[-1]
-
-    yield open_tab
-    for tab in tabs:
-        tab.page.context.close()
-    assert [fault for tab in tabs for fault in tab.faults] == []
-
-
-@pytest.fixture
-def clerk():
-    """An agent that makes whatever call it is told to, and needs an approval for each."""
-    model = ObedientModel()
-    tools = {"files": {"command": ["mcp-server-filesystem", "."]}}
-    yield {"clerk": {"kind": "openai", "base_url": model.base_url, "model": "m", "tools": tools}}
-    model.shutdown()
-    model.server_close()
 
 
 def call(server, name, headers, **params):
@@ -85,7 +59,7 @@ def test_she_reopens_continues_and_deletes_a_conversation_from_another_door(serv
     assert "from a script" in json.dumps(model.requests[-1])
 
     tab.button("Delete").click()
-    tab.button("Keep").click()
+    tab.button("Cancel", tab.page.get_by_role("dialog")).click()
     assert state_over_a2a(server, "assistant", task) == "TASK_STATE_COMPLETED"
     tab.button("Delete").click()
     tab.button("Delete", tab.page.get_by_role("dialog")).click()
@@ -107,7 +81,7 @@ def test_she_sees_an_actors_task_and_cancels_it_and_he_sees_none_of_it(server, v
     expect(bob.tasks).to_have_text([re.compile("his own")])
     expect(bob.conversations).to_have_text([re.compile("his own")])
     bob.page.goto(alice.page.url)
-    expect(bob.page.get_by_role("alert")).to_have_text("Session not found.")
+    expect(bob.page.get_by_text("This conversation is not here")).to_be_visible()
     assert not re.search("errand|concierge|working", bob.page.locator("body").text_content())
     his_cancel = call(server, "cancel", bearer("bob"), agent="assistant", task=task["id"])
     assert his_cancel.status_code == 404
@@ -126,12 +100,8 @@ def test_an_approval_shows_the_exact_call_and_one_click_answers_it(serve, clerk,
     over_a2a(server, "billing", "clerk", 'write_file {"path": "bill.txt", "content": "paid"}')
     tab = visit(server.url).sign_in("alice")
     expect(tab.approvals).to_have_text([re.compile("concierge"), re.compile("billing")])
-    shown = tab.approvals.first.locator("pre").text_content()
-    assert json.loads(shown) == {
-        "path": "aU+202Etxt.sh",
-        "content": "noU+200BteU+E0041",
-        "n": 2**53 + 1,
-    }
+    shown = tab.approvals.first.get_by_role("definition")
+    expect(shown).to_have_text(["noU+200BteU+E0041", str(2**53 + 1), "aU+202Etxt.sh"])
     expect(tab.approvals.first.get_by_role("mark")).to_have_count(3)
 
     tab.button("Reject", tab.approvals.first).click()
@@ -150,7 +120,8 @@ def test_markup_stays_text_and_the_policy_would_stop_it_anyway(serve, visit):
     tab.pick("echo")
     expect(tab.page.get_by_role("main")).to_contain_text(MARKUP)
     tab.say(MARKUP)
-    expect(tab.chat.locator(".prose")).to_have_text([MARKUP, MARKUP])
+    expect(tab.chat.locator(".said .prose")).to_have_text(MARKUP)
+    expect(tab.chat.locator(".reply")).to_have_text(MARKUP.replace("&amp;", "&"))
     expect(tab.tasks.get_by_role("link")).to_have_text(MARKUP)
     expect(tab.conversations.get_by_role("link")).to_have_text(MARKUP[:80])
     expect(
@@ -185,19 +156,20 @@ def test_the_keyboard_alone_will_do_at_phone_width(serve, clerk, visit):
     keys.press("Shift+Enter")
     keys.type('"content": "x"}\n')
 
-    press(tab.button("Tasks 1"))
     approve = tab.button("Approve")
     tab.tab_to(approve)
     expect(approve).to_be_in_viewport(ratio=1)
     keys.press("Enter")
-    expect(tab.page.get_by_role("heading", name="Tasks")).to_be_focused()
+    expect(tab.page.get_by_role("region", name="Messages")).to_be_focused()
+    press(tab.button("Tasks and files"))
     press(tab.tasks.get_by_role("link"))
     expect(tab.chat).to_contain_text("Successfully wrote")
     assert tab.page.evaluate("document.documentElement.scrollWidth") == 360
 
     press(tab.button("Delete"))
-    expect(tab.button("Keep")).to_be_focused()
+    expect(tab.button("Cancel")).to_be_focused()
     press(tab.button("Delete", tab.page.get_by_role("dialog")))
+    expect(tab.page.get_by_role("heading", name="New conversation")).to_be_visible()
     press(tab.button("Conversations"))
     expect(tab.conversations).to_have_count(0)
 
@@ -236,12 +208,15 @@ def test_the_page_outlasts_a_restart_and_not_her_token(server, visit):
 
     server.config.write_text(server.config.read_text().replace(token("alice"), token("anew")))
     expect(tab.page.get_by_role("alert")).to_contain_text("Invalid credential")
-    expect(tab.draft).to_be_hidden()
+    expect(tab.tasks).to_have_count(0)
+    tab.page.keyboard.type(" and kept")
+    expect(tab.page.get_by_label("Token")).to_have_value("")
     tab.sign_in("anew")
-    expect(tab.draft).to_have_value("unsent")
+    expect(tab.tasks).to_have_count(1)
+    expect(tab.draft).to_have_value("unsent and kept")
 
     shared.sign_in("bob")
-    expect(shared.page.get_by_role("banner")).to_contain_text("bob")
+    expect(shared.page.get_by_role("navigation")).to_contain_text("bob")
     expect(shared.draft).to_have_value("")
     expect(shared.tasks).to_have_count(0)
 
@@ -257,7 +232,7 @@ def test_behind_a_proxy_with_a_prefix_she_needs_no_token(serve, visit, policy, a
         tab = visit(proxy.url)
         tab.say("hello")
         expect(tab.chat).to_contain_text("you said: hello")
-        expect(tab.page.get_by_role("banner")).to_contain_text("alice")
+        expect(tab.page.get_by_role("navigation")).to_contain_text("alice")
         expect(tab.button("Sign out")).to_be_hidden()
         proxy.shutdown()
 

@@ -1,6 +1,9 @@
-//! `cargo xtask interop`.
+//! `cargo xtask interop` and `cargo xtask conformance`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::Context;
 
@@ -11,9 +14,7 @@ use crate::{
 };
 
 pub(crate) fn run(pytest_args: &[String]) -> anyhow::Result<()> {
-    // With the tests' targets, so that both builds choose the same features and share their work.
-    cargo("build --workspace --all-targets --locked").run()?;
-    let python = tools::python("interop", "tests/interop/requirements.txt")?;
+    let mut pytest = pytest(pytest_args)?;
     let old_python = tools::python("interop-a2a-0.3", "tests/interop/requirements-a2a-0.3.txt")?;
     let node_modules = tools::node("interop-node", "tests/interop/package.json")?;
     let npm = tools::recent_npm()?;
@@ -32,18 +33,34 @@ pub(crate) fn run(pytest_args: &[String]) -> anyhow::Result<()> {
     let chromium = chromium()?;
     let postgres = Postgres::provide()?;
     postgres
-        .offer_to(&mut command(python.join("python"), "-m pytest"))
-        .args(pytest_args)
-        .current_dir("tests/interop")
-        .env("PARTYWALL_BIN", shell::target().join("debug/partywall"))
+        .offer_to(&mut pytest)
         .env("A2A_0_3_PYTHON", old_python.join("python"))
         .env("CHROMIUM", chromium)
         .env("CODING_AGENTS_PATH", agents_path)
         .env("PATH", shell::path_with([node_modules.join(".bin")])?)
         .env("NODE_MODULES", node_modules)
-        .env("NO_PROXY", "127.0.0.1,localhost")
-        .env("PYTHONDONTWRITEBYTECODE", "1")
         .run()
+}
+
+pub(crate) fn conformance(pytest_args: &[String]) -> anyhow::Result<()> {
+    let npm = tools::recent_npm()?;
+    let suite = tools::node_packages(&npm, "mcp-conformance", "tests/interop/conformance/package.json")?;
+    let path = shell::path_with([&*suite.join(".bin")].into_iter().chain(npm.parent()))?;
+    pytest(pytest_args)?.args(["--dist", "load", "conformance/scenarios.py"]).env("CONFORMANCE_PATH", path).run()
+}
+
+fn pytest(arguments: &[String]) -> anyhow::Result<Command> {
+    // With one of the tests' targets, so that both builds choose the same features and share their work.
+    cargo("build --workspace --bins --example stdio --locked").run()?;
+    let python = tools::python("interop", "tests/interop/requirements.txt")?;
+    let mut pytest = command(python.join("python"), "-m pytest");
+    pytest
+        .args(arguments)
+        .current_dir("tests/interop")
+        .env("PARTYWALL_BIN", shell::target().join("debug/partywall"))
+        .env("NO_PROXY", "127.0.0.1,localhost")
+        .env("PYTHONDONTWRITEBYTECODE", "1");
+    Ok(pytest)
 }
 
 /// The browser for the console's tests, under whichever name the system gives it.

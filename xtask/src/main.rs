@@ -65,6 +65,12 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         pytest_args: Vec<String>,
     },
+    /// Runs the official MCP conformance suite, which it installs under target/
+    Conformance {
+        /// Passed to pytest
+        #[arg(allow_hyphen_values = true)]
+        pytest_args: Vec<String>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -87,5 +93,6 @@ fn run() -> anyhow::Result<()> {
         Task::Standalone => standalone::run(),
         Task::Bench { args } => bench::run(&args),
         Task::Interop { pytest_args } => interop::run(&pytest_args),
+        Task::Conformance { pytest_args } => interop::conformance(&pytest_args),
     }
 }

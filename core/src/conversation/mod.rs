@@ -94,7 +94,6 @@ impl Session {
         self.turns += 1;
         self.active_at = now;
         self.person_spoke |= speaker.is_person();
-        self.replayed = None;
         self.title = self.title.or_else(|| {
             let mut unlabelled = message.parts.iter().filter(|part| part.name.is_none());
             let first_line = unlabelled.find_map(|part| part.as_text()?.trim().lines().next());

@@ -6,6 +6,8 @@
 #![cfg(test)]
 
 mod backstops;
+mod checks;
+mod clients;
 mod company;
 mod coverage;
 mod disclosures;

@@ -3,6 +3,7 @@
 
 use crate::{
     backstops::backstops,
+    clients::clients,
     company::governance,
     disclosures::set_apart,
     model::{Ear, Reader},
@@ -113,11 +114,11 @@ macro_rules! on {
     };
 }
 
-on!(memory, Memory, #[cfg(test)]: backstops, governance, agreement, no_leak, delivery, non_interference);
-on!(sqlite, Sqlite, #[cfg(test)]: backstops, governance, agreement, no_leak, delivery, non_interference, stores_agree,
+on!(memory, Memory, #[cfg(test)]: backstops, clients, governance, agreement, no_leak, delivery, non_interference);
+on!(sqlite, Sqlite, #[cfg(test)]: backstops, clients, governance, agreement, no_leak, delivery, non_interference, stores_agree,
     a_repeat_leaves_its_session_as_it_was);
 on!(
     postgres, Postgres, #[ignore = "needs Postgres: run `cargo xtask test-matrix`"]:
-    backstops, governance, agreement, no_leak, delivery, non_interference, stores_agree,
+    backstops, clients, governance, agreement, no_leak, delivery, non_interference, stores_agree,
     a_repeat_leaves_its_session_as_it_was
 );

@@ -6,11 +6,13 @@
 use std::{
     cell::RefCell,
     env,
+    fmt::Debug,
     hash::{DefaultHasher, Hash, Hasher},
     time::Instant,
 };
 
 use proptest::test_runner::{Config, RngAlgorithm, TestCaseError, TestError, TestRng, TestRunner};
+use proptest::strategy::Strategy;
 use tokio::runtime;
 
 use crate::{
@@ -62,6 +64,24 @@ pub(crate) fn holds<const N: usize>(
         let (steps, took) = ((done + cases) * STEPS, began.elapsed());
         println!("{}: {steps} operations in {took:.0?}", name.as_deref().unwrap_or_default());
     }
+}
+
+/// Checks stories that each start a server of their own. `usual` is how many steps to play in all.
+pub(crate) fn holds_in_each<Step: Debug>(
+    (name, usual, steps): (&str, usize, usize),
+    stories: &impl Strategy<Value = Vec<Step>>,
+    play: impl AsyncFn(&Vec<Step>) -> Result<(), Breach>,
+) {
+    let cases = setting("ISOLATION_OPERATIONS").unwrap_or(usual).div_ceil(steps);
+    let outcome = runner(cases, name).run(stories, |story| {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(play(&story)).map_err(|breach| TestCaseError::fail(format!("{breach:?}")))
+    });
+    if let Err(TestError::Fail(breach, story)) = outcome {
+        let steps = story.iter().enumerate().map(|(label, step)| format!("\n{label}: {step:?}"));
+        panic!("{breach}\n\nThe story:{}\n", String::from_iter(steps));
+    }
+    outcome.unwrap();
 }
 
 pub(crate) fn setting(name: &str) -> Option<usize> {

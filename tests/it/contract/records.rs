@@ -12,6 +12,7 @@ use crate::support::{people::principal, stores::Opened};
 on_every_store!(
     a_reservation_counts_once,
     old_usage_is_swept,
+    connections_are_listed_within_reach_and_secrets_in_order,
     a_secret_is_renewed_by_one_at_a_time
 );
 
@@ -84,11 +85,31 @@ async fn old_usage_is_swept(storage: &Storage) {
     assert_eq!(alice.used(Days::default()).await, 320);
 }
 
-async fn a_secret_is_renewed_by_one_at_a_time(storage: &Storage) {
-    let store: Arc<dyn Secrets> = match storage.open().await {
+async fn secrets(storage: &Storage) -> Arc<dyn Secrets> {
+    match storage.open().await {
         Opened::Memory(store) => store,
         Opened::Sql(store) => store,
-    };
+    }
+}
+
+async fn connections_are_listed_within_reach_and_secrets_in_order(storage: &Storage) {
+    let store = secrets(storage).await;
+    let all = [("alice", None), ("bot for alice", Some("its")), ("alic", Some("his")), ("alice", Some("hers"))];
+    for (key, (who, name)) in (1..).zip(all) {
+        let (key, connection) = (Uuid::from_u128(key), name.map(Into::into));
+        store.put_secret(&Secret { key, owner: principal(who), connection, sealed: "x".into() }, HOUR, None).await.unwrap();
+    }
+    for (who, expected) in [("alice", &["hers", "its"][..]), ("bot for alice", &["its"]), ("bob", &[])] {
+        let mut listed = store.connections(&Client::new(storage, who).await.scope).await.unwrap();
+        listed.sort();
+        assert_eq!(Vec::from_iter(listed.iter().map(|id| &id.name)), expected);
+    }
+    let page = store.secrets_after(Uuid::from_u128(1), 2).await.unwrap();
+    assert_eq!(Vec::from_iter(page.iter().map(|secret| secret.key.as_u128())), [2, 3]);
+}
+
+async fn a_secret_is_renewed_by_one_at_a_time(storage: &Storage) {
+    let store = secrets(storage).await;
     let secret = |who| Secret {
         key: Uuid::new_v4(),
         owner: principal(who),

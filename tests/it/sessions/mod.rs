@@ -1,6 +1,7 @@
 //! The service for sessions and tasks, as two replicas on each store.
 
 mod approvals;
+mod calls;
 mod continuity;
 mod endings;
 mod following;

@@ -8,16 +8,20 @@ use serde::Deserialize;
 /// Names the fault that is on. Only the scratch copy reads it.
 pub(super) const SWITCH: &str = "PLANTED_FAULT";
 
-pub(super) const LISTS: [&str; 5] = [
+pub(super) const LISTS: [&str; 6] = [
     "xtask/mutants/core.toml",
     "xtask/mutants/adapters.toml",
     "xtask/mutants/queries.toml",
     SIMULATED,
     COMPANY,
+    CLIENTS,
 ];
 
 /// The list whose faults the company's stories are to catch.
 const COMPANY: &str = "xtask/mutants/company.toml";
+
+/// The same for the clients' stories.
+const CLIENTS: &str = "xtask/mutants/clients.toml";
 
 /// The list whose faults the simulation is to catch.
 const SIMULATED: &str = "xtask/mutants/continuity.toml";
@@ -32,8 +36,9 @@ pub(super) struct Fault {
     pub(super) file: String,
     #[serde(skip)]
     pub(super) is_simulated: bool,
+    /// The one test that is to catch it, if its list has one.
     #[serde(skip)]
-    pub(super) is_of_company: bool,
+    pub(super) test: Option<&'static str>,
     /// An expression that is in the file once, or else the first one after `after`.
     was: String,
     after: Option<String>,
@@ -56,7 +61,7 @@ pub(super) fn listed() -> anyhow::Result<Vec<Fault>> {
                 name,
                 file: file.clone(),
                 is_simulated: list == SIMULATED,
-                is_of_company: list == COMPANY,
+                test: [(COMPANY, "governance"), (CLIENTS, "clients")].into_iter().find_map(|(of, test)| (of == list).then_some(test)),
                 ..it
             }));
         }

@@ -101,7 +101,7 @@ impl Suite {
     /// The first property that a fault breaks. The likeliest tests go first.
     fn catch(&self, fault: &Fault, store: &str) -> anyhow::Result<Option<String>> {
         let tests: &[&str] = match fault {
-            Fault { is_of_company: true, .. } => &["governance"],
+            Fault { test: Some(test), .. } => &[*test],
             _ if fault.file.contains("hub") => {
                 &["delivery", "agreement", "non_interference", "no_leak", "backstops"]
             }

@@ -86,6 +86,12 @@ fn the_page_lists_every_setting_and_no_other() {
     {
         assert!(real.remove(&format!("agents.NAME.tools.NAME.{setting}")), "{setting}");
     }
+    // And those for acting as each user once, for an A2A agent.
+    for setting in "auth audience scopes grant issuer client_id client_secret_env".split(' ') {
+        for table in ["tools.NAME", "keys.VARIABLE"] {
+            assert!(real.remove(&format!("agents.NAME.{table}.{setting}")), "{setting}");
+        }
+    }
     let listed = BTreeSet::from_iter(documented().map(|(setting, _)| setting.to_owned()));
     let differing = Vec::from_iter(real.symmetric_difference(&listed));
     assert!(differing.is_empty(), "only in the code, or only on the page: {differing:?}");

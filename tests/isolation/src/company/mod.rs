@@ -8,40 +8,37 @@ mod server;
 mod stage;
 mod story;
 
-use proptest::test_runner::{TestCaseError, TestError};
-use tokio::runtime;
-
 use crate::{
+    clients,
     stage::Store,
-    trial::{runner, setting},
+    trial::{holds_in_each, runner},
 };
 
 pub(crate) fn governance(store: Store) {
     let usual = if store == Store::Memory { 1600 } else { 640 };
-    let cases = setting("ISOLATION_OPERATIONS").unwrap_or(usual).div_ceil(story::STEPS);
-    let outcome = runner(cases, "governance").run(&story::stories(), |story| {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let played = runtime.block_on(stage::play(store, &story));
-        played.map_err(|breach| TestCaseError::fail(format!("{breach:?}")))
+    holds_in_each(("governance", usual, story::STEPS), &story::stories(), async |story| {
+        stage::played(store, story).await.map(drop)
     });
-    if let Err(TestError::Fail(breach, story)) = outcome {
-        let steps = story.iter().enumerate().map(|(label, step)| format!("\n{label}: {step:?}"));
-        panic!("{breach}\n\nThe story:{}\n", String::from_iter(steps));
-    }
-    outcome.unwrap();
 }
 
-/// The stage notes each route that it calls.
+/// These stories and the clients' note each route that they call.
 #[tokio::test]
 async fn the_stories_call_every_route() {
     use proptest::strategy::{Strategy, ValueTree};
-    let source = include_str!("../../../../adapters/admin-http/src/door.rs");
-    let routes = source.split(".route(").skip(1).filter_map(|call| call.split('"').nth(1));
+    let sources = [
+        include_str!("../../../../adapters/admin-http/src/door.rs"),
+        include_str!("../../../../adapters/mcp-http/src/door.rs"),
+        include_str!("../../../../adapters/openai-http/src/door.rs"),
+    ];
+    let calls = sources.into_iter().flat_map(|source| source.split(".route(").skip(1));
+    let routes = calls.filter_map(|call| call.split('"').nth(1));
     let (mut uncalled, mut runner) = (Vec::from_iter(routes), runner(1, "routes"));
     assert!(!uncalled.is_empty());
     for _ in 0..4 {
         let story = story::stories().new_tree(&mut runner).unwrap().current();
-        let called = stage::routes_called(&story).await;
+        let mut called = stage::played(Store::Memory, &story).await.unwrap();
+        let story = clients::stories().new_tree(&mut runner).unwrap().current();
+        called.extend(clients::played(Store::Memory, &story).await.unwrap());
         uncalled.retain(|route| !called.contains(*route));
     }
     assert_eq!(uncalled, [""; 0]);

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt::Debug,
     sync::Arc,
     time::Duration,
 };
@@ -20,15 +19,12 @@ use super::{
     story::{Act, DESK, Mood, PAYROLL, Story},
 };
 use crate::{
+    checks::{Checked, MARKER, markers, same},
     soon,
     stage::{Breach, Store},
     story::Who,
 };
 
-/// What follows this is a step's label. It can be part of a context id.
-const MARKER: &str = "quince-";
-
-type Checked<T = ()> = Result<T, Breach>;
 
 struct Play {
     server: Server,
@@ -41,16 +37,8 @@ struct Play {
     seated: Vec<AgentId>,
 }
 
-pub(super) async fn play(store: Store, story: &Story) -> Checked {
-    played(store, story).await.map(drop)
-}
-
-pub(super) async fn routes_called(story: &Story) -> BTreeSet<&'static str> {
-    played(Store::Memory, story).await.unwrap()
-}
-
-async fn played(store: Store, story: &Story) -> Checked<BTreeSet<&'static str>> {
-    let storage = store.create(Arc::default()).await;
+pub(super) async fn played(store: Store, story: &Story) -> Checked<BTreeSet<&'static str>> {
+let storage = store.create(Arc::default()).await;
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
     let (server, model) = (Server::start(&storage).await, Model::new());
     server.list(&model.groups);
@@ -75,19 +63,6 @@ async fn played(store: Store, story: &Story) -> Checked<BTreeSet<&'static str>> 
     play.server.sessions.drain(Duration::ZERO).await;
     storage.remove().await;
     outcome.map(|()| play.routes)
-}
-
-fn same<T: Debug + PartialEq>(property: &'static str, heard: T, expected: T) -> Checked {
-    if heard == expected {
-        Ok(())
-    } else {
-        Err(Breach(property, format!("heard {heard:?} and not {expected:?}")))
-    }
-}
-
-fn markers(text: &str) -> BTreeSet<usize> {
-    let label = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
-    text.split(MARKER).skip(1).filter_map(label).collect()
 }
 
 fn column(list: &Value, key: &str) -> Vec<Value> {

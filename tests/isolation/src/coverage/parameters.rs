@@ -7,12 +7,13 @@ use super::source::{self, A2A_WIRE, DOORS, after, enclosed, first_word, literals
 use crate::stage::Door;
 
 /// What no story varies, and why. An entry applies where all its names are read together.
-const EXEMPT: [(Door, &[&str], &str); 7] = [
+const EXEMPT: [(Door, &[&str], &str); 8] = [
     (Door::A2a, &["jsonrpc"], "It has one valid value."),
     (Door::A2a, &["role"], "It has one valid value."),
     (Door::A2a, &["messageId"], "All messages share one, so that a clash between callers shows."),
     (Door::A2a, &["url", "token", "schemes", "credentials", "speaks_0_3"], "A stored record."),
     (Door::Acp, &["currentModeId"], "It is read from the back end's answer."),
+    (Door::Console, &["choice"], "It only picks among the options of an approval that is in reach."),
     (Door::Hub, &["envelope", "recipient_id"], "A frame that only clients read."),
     (Door::Hub, &["limits"], "The model has no quotas, which bound how much and not to whom."),
 ];

@@ -17,13 +17,14 @@ pub(super) fn of_door(door: Door) -> String {
     })
 }
 
-/// Without comments, tests, or a client of the door.
+/// Without comments, tests, a client of the door, or what only writes the console's answers.
 pub(super) fn of_folder(folder: &str) -> String {
     read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder))
 }
 
 fn read(path: &Path) -> String {
-    if path.file_stem().is_some_and(|name| name == "client" || name == "tests") {
+    let only_writes = path.ends_with("console/src/render");
+    if only_writes || path.file_stem().is_some_and(|name| name == "client" || name == "tests") {
         return String::new();
     }
     if path.is_dir() {

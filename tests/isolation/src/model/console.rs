@@ -12,7 +12,7 @@ impl Model {
     pub(super) fn console(&mut self, step: Label, who: Who, agent: Agent, act: Console) {
         self.secrets.insert(step, Secret::Said { by: who, session: None });
         let answer = match (act, refusal(who)) {
-            (Console::Page | Console::Script, _) => Ok(Some("ok".into())),
+            (Console::Page | Console::Script | Console::Connected, _) => Ok(Some("ok".into())),
             (_, Some(status)) => Err(status),
             _ if !who.is_person() => Err("403"),
             _ => self.console_call(step, who, agent, act),
@@ -57,6 +57,11 @@ impl Model {
                 return Ok(None);
             }
             Console::Delete(context) => self.erase_session(find(context)?.0),
+            Console::Rename(context) => {
+                let (key, _) = find(context)?;
+                self.sessions.get_mut(&key).unwrap().turns.push(step);
+            }
+            Console::Retry(_) => return Err(NOT_FOUND),
             Console::Send(mood, context) => {
                 let session = context.map(find).transpose()?.map_or(step, |(key, _)| key);
                 if context.is_none() {
@@ -77,7 +82,7 @@ impl Model {
                 }
                 _ => return Err(REFUSED),
             },
-            Console::Page | Console::Script => unreachable!("{act:?} is not a call"),
+            Console::Page | Console::Script | Console::Connected => unreachable!("{act:?} is not a call"),
         }
         Ok(Some("ok".into()))
     }

@@ -29,6 +29,8 @@ async fn calls_and_paths() {
         ("list", 200, json!({ "after": PAGE_TOKEN })),
         ("send", 200, json!({ "conversation": conversation, "text": "hi" })),
         ("read", 200, json!({ "conversation": conversation, "first": 1, "last": 2 })),
+        ("rename", 200, json!({ "conversation": conversation, "title": "Plans" })),
+        ("retry", 404, json!({ "conversation": conversation, "turn": 0 })),
         ("follow", 200, json!({ "task": task })),
         ("cancel", 200, json!({ "task": task })),
         ("decide", 409, json!({ "task": task, "approval": "a", "approved": true })),

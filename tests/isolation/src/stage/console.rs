@@ -50,28 +50,36 @@ impl Play<'_> {
             Console::Script => {
                 return self.console_route(who, replica, "/console/{file}", "main.js");
             }
+            Console::Connected => return self.console_route(who, replica, "/connected/{name}", "desk.crm"),
             Console::Overview => ("overview", json!({})),
             Console::List(page_token) => {
                 let after = page_token.map(|step| self.positions.page_token(List::Sessions, step));
-                ("list", json!({ "after": after }))
+                ("list", json!({ "after": after, "search": self.extras.map(|_| "") }))
             }
             Console::Read(context, Turns { first, last }) => (
                 "read",
                 json!({ "conversation": ids.context(context), "first": first, "last": last }),
             ),
             Console::Delete(context) => ("delete", json!({ "conversation": ids.context(context) })),
+            Console::Rename(context) => {
+                ("rename", json!({ "conversation": ids.context(context), "title": format!("of {:?}", self.now) }))
+            }
+            Console::Retry(context) => ("retry", json!({ "conversation": ids.context(context), "turn": 1000 + self.now.0 })),
             Console::Send(mood, context) => {
                 let conversation = context.map(|context| ids.context(context));
                 let text = format!("{mood:?} {marker}");
                 // Every caller may choose the same id. Only the same words from the same sender are a repeat.
                 let id = self.extras.map(|_| uuid::Uuid::max());
-                ("send", json!({ "conversation": conversation, "text": text, "id": id }))
+                // Without a conversation, a task that it names must count for nothing.
+                let task = self.extras.filter(|_| context.is_none()).map(|it| ids.of(Kind::Task, it.ids_of));
+                let files = Vec::from_iter(id.map(|_| json!({ "name": marker, "media_type": "text/csv", "base64": "" })));
+                ("send", json!({ "conversation": conversation, "text": text, "id": id, "files": files, "task": task }))
             }
             Console::Follow(task) => ("follow", json!({ "task": ids.of(Kind::Task, task) })),
             Console::Cancel(task) => ("cancel", json!({ "task": ids.of(Kind::Task, task) })),
             Console::Decide { task, turn, approved } => {
                 let (task, approval) = (ids.of(Kind::Task, task), ids.of(Kind::Approval, turn));
-                ("decide", json!({ "task": task, "approval": approval, "approved": approved }))
+                ("decide", json!({ "task": task, "approval": approval, "approved": approved, "answer": self.extras.map(|_| "yes") }))
             }
         };
         params["agent"] = agent.into();
@@ -113,7 +121,7 @@ impl Play<'_> {
             Console::List(_) => format!("{:?}", self.contexts_in(answer)),
             Console::Read(..) => {
                 let pieces = items(&answer["turns"]).flat_map(|turn| items(&turn["pieces"]));
-                let replies = pieces.flat_map(|piece| self.marks.within(&piece["text"]));
+                let replies = pieces.flat_map(|piece| self.marks.within(&piece["blocks"]));
                 format!("{:?}", Vec::from_iter(replies))
             }
             Console::Cancel(_) => text(&answer["stage"]).into(),
@@ -155,7 +163,7 @@ impl Events {
         let mut last = String::new();
         while let Some(data) = self.next().await {
             let frame = Frame::parse(reader, &data);
-            let stage = &frame.json.get("turn").unwrap_or(&frame.json)["status"]["stage"];
+            let stage = &frame.json["status"]["stage"];
             last = stage.as_str().map_or(last, Into::into);
             frames.put(frame);
         }

@@ -19,7 +19,7 @@ impl io::Write for Recorder {
     }
 }
 
-pub(super) fn record() {
+pub(crate) fn record() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         let levels =
@@ -31,6 +31,6 @@ pub(super) fn record() {
 }
 
 /// All that was logged on this thread since the last call.
-pub(super) fn take() -> String {
+pub(crate) fn take() -> String {
     String::from_utf8_lossy(&WRITTEN.take()).into_owned()
 }

@@ -17,7 +17,7 @@ mod frame;
 mod hub;
 mod hub_extras;
 mod hub_params;
-mod log;
+pub(crate) mod log;
 mod marks;
 mod positions;
 mod socket;

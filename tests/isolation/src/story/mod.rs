@@ -178,12 +178,17 @@ pub(crate) enum Acp {
 pub(crate) enum Console {
     Page,
     Script,
+    /// The way back from a service at which she has consented.
+    Connected,
     /// Only the first that its stream sends.
     Overview,
     /// With a page token, if any.
     List(Option<Label>),
     Read(Context, Turns),
     Delete(Context),
+    Rename(Context),
+    /// Of a turn that there never was. The clients' stories retry real ones.
+    Retry(Context),
     Send(Mood, Option<Context>),
     Follow(Label),
     Cancel(Label),
