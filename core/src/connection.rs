@@ -12,6 +12,8 @@ pub struct Connection {
     pub part: Option<String>,
     /// Where the service is.
     pub url: String,
+    /// Where else the credential is sent.
+    pub other_urls: Vec<String>,
     /// How the credential is got.
     pub method: Method,
     /// Whether a turn goes on without it.

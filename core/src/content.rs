@@ -44,6 +44,13 @@ impl Message {
     pub fn text(&self) -> String {
         self.parts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join("\n")
     }
+
+    /// What stands for it in a list: the first line of its sender's words, or else a file's name.
+    pub fn headline(&self) -> Option<&str> {
+        let mut unlabelled = self.parts.iter().filter(|part| part.name.is_none());
+        let first_line = unlabelled.find_map(|part| part.as_text()?.trim().lines().next());
+        first_line.or(self.parts.iter().find_map(|part| part.name.as_deref()))
+    }
 }
 
 /// A digest of a message as it was sent, and of who sent it to which agent.

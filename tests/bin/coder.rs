@@ -168,7 +168,8 @@ impl Coder {
         };
         let kinds = ["allow_always", "allow_once", "reject_always", "reject_once"];
         let kinds = kinds.iter().filter(|kind| command != "insist" || **kind != "allow_once");
-        let options = Vec::from_iter(kinds.map(|kind| json!({"optionId": kind, "name": kind, "kind": kind})));
+        let options =
+            Vec::from_iter(kinds.map(|kind| json!({"optionId": kind, "name": kind, "kind": kind})));
         (0..count).try_for_each(|n| {
             let call = format!("call-{n}");
             let diff = json!([{"type": "diff", "path": "/notes", "oldText": "old\n", "newText": "new\n"}]);

@@ -10,7 +10,7 @@ const load = createRequire(`${process.env.NODE_MODULES}/`);
 const { default: Provider } = await import(load.resolve("oidc-provider"));
 const sdk = (/** @type {string} */ path) => load(`@modelcontextprotocol/sdk/server/${path}.js`);
 
-const TOKEN_SECONDS = 2;
+const TOKEN_SECONDS = 4;
 
 async function listen() {
   const server = createServer().listen(0, "127.0.0.1");
@@ -60,6 +60,10 @@ function notes() {
     return text(
       JSON.stringify(await server.server.elicitInput(question, { relatedRequestId: requestId })),
     );
+  });
+  server.registerTool("pay", {}, () => {
+    const link = { mode: "url", message: "Add a card", url: tools.url, elicitationId: "1" };
+    throw new (load("@modelcontextprotocol/sdk/types.js").UrlElicitationRequiredError)([link]);
   });
   return server;
 }

@@ -54,6 +54,7 @@ def test_it_calls_an_agent_as_a_tool(server, coding_model, tmp_path):
     env = pointed_at(coding_model.url)["Claude Code"] | {
         "ANTHROPIC_API_KEY": KEY,
         "HOME": str(tmp_path),
+        "ENABLE_TOOL_SEARCH": "false",  # the scripted model does not search for tools
     }
     said = subprocess.check_output(
         command,

@@ -10,10 +10,11 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 from company_support import Provider, at_provider
-from console_support import PLAIN_HTTP, Tab, over_a2a
+from console_support import PLAIN_HTTP, Tab, over_a2a, scripted_coder
 from harness import bearer, free_port
 from playwright.sync_api import expect
 from tools_support import ObedientModel, reply
+from wall_support import needs_namespaces
 
 
 def new_key():
@@ -138,6 +139,7 @@ def test_a_tools_question_is_a_form_and_is_asked_again_until_her_answer_fits(sit
     expect(tab.approvals).to_contain_text("seats is required")
     tab.approvals.get_by_label("seats").fill("2")
     tab.approvals.get_by_label("side").select_option("window")
+    time.sleep(4)  # until the token with which the call began has expired
     tab.button("Answer").click()
     expect(tab.chat.locator(".markdown").last).to_contain_text('{"seats":2,"side":"window"}')
 
@@ -145,3 +147,22 @@ def test_a_tools_question_is_a_form_and_is_asked_again_until_her_answer_fits(sit
     expect(tab.approvals).to_have_count(1)
     tab.say("decline")
     expect(tab.chat.locator(".markdown").last).to_contain_text('"decline"')
+
+    tab.say("pay {}")
+    expect(tab.approvals).to_contain_text(f"It wants you to open {site.service.url}")
+    tab.button("Answer").click()
+    expect(tab.chat.locator(".markdown").last).to_contain_text("call it again")
+
+
+@needs_namespaces
+def test_her_secret_does_not_follow_a_connection_to_another_host(serve):
+    def route(*hosts):
+        key = {"GIT_TOKEN": {"hosts": hosts, "auth": "personal"}}
+        return f"{serve(agents=scripted_coder(keys=key)).url}/connections"
+
+    her = bearer("alice")
+    PLAIN_HTTP.put(
+        f"{route('a.test', 'b.test')}/coder.GIT_TOKEN", headers=her, json={"secret": "s"}
+    )
+    for hosts, holds in [(["b.test"], True), (["a.test", "c.test"], False)]:
+        assert PLAIN_HTTP.get(route(*hosts), headers=her).json()["items"][0]["connected"] == holds

@@ -101,7 +101,7 @@ def test_an_approval_shows_the_exact_call_and_one_click_answers_it(serve, clerk,
     tab = visit(server.url).sign_in("alice")
     expect(tab.approvals).to_have_text([re.compile("concierge"), re.compile("billing")])
     shown = tab.approvals.first.get_by_role("definition")
-    expect(shown).to_have_text(["noU+200BteU+E0041", str(2**53 + 1), "aU+202Etxt.sh"])
+    expect(shown).to_have_text(["aU+202Etxt.sh", "noU+200BteU+E0041", str(2**53 + 1)])
     expect(tab.approvals.first.get_by_role("mark")).to_have_count(3)
 
     tab.button("Reject", tab.approvals.first).click()

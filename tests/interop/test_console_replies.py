@@ -122,14 +122,21 @@ def test_she_downloads_artifacts_and_browses_her_folder_whatever_its_names(serve
         found = PLAIN_HTTP.get(f"{server.url}/files/coder/o ut/{name}", headers=bearer("alice"))
         assert found.status_code == 404
 
+    PLAIN_HTTP.put(f"{server.url}/files/coder/o ut/z.gif", headers=bearer("alice"), content=b"new")
     with tab.page.expect_file_chooser() as chooser:
         tab.button("Upload").click()
-    chooser.value.set_files({"name": names[1], "mimeType": "", "buffer": b"hers"})
+    chooser.value.set_files({"name": "z.gif", "mimeType": "", "buffer": PIXEL})
     tab.button("Replace").click()
-    expect(tab.files.nth(1)).to_contain_text("4 B")
+    expect(tab.files.last).to_contain_text(f"{len(PIXEL)} B")
     tab.button(f"Delete {names[0]}").click()
     tab.button("Delete", tab.page.get_by_role("dialog")).click()
-    expect(tab.files).to_have_count(2)
+    expect(tab.files).to_have_count(3)
+
+    tab.button("Work folder").click()
+    tab.say("sh echo '![chart](o%20ut/z.gif) in [results](o%20ut/)'")
+    expect(tab.chat.locator(".markdown img")).to_have_js_property("naturalWidth", 1)
+    tab.button("results").click()
+    expect(tab.files).to_have_count(3)
 
 
 def test_an_accessibility_check_finds_nothing_serious(serve, model, clerk, visit):

@@ -15,7 +15,7 @@ WRITE = 'write_file {"path": "a.txt", "content": "a"}'
 def answer_over_a2a(server, agent, task, decision):
     """As the command line answers for her actor: on the conversation."""
     [asked] = [it["data"] for it in task["status"]["message"]["parts"] if "data" in it]
-    part = {"data": {"approval_id": asked["approval_id"], "decision": decision}}
+    part = {"data": {"approval_id": asked["approval"]["approval_id"], "decision": decision}}
     said = {"messageId": "a", "role": "ROLE_USER", "contextId": task["contextId"], "parts": [part]}
     url = f"{server.url}/a2a/{agent}/message:send"
     PLAIN_HTTP.post(url, headers=bearer("alice"), json={"message": said}).raise_for_status()
@@ -103,10 +103,14 @@ def test_two_clicks_or_a_lost_answer_do_one_thing(server, model, visit):
 
     tab.button("New conversation").click()
     tab.page.route("**/calls/send", lambda route: (route.fetch(), route.abort()), times=1)
+    tab.attach("bill.txt", b"5")
     tab.say("once")
     expect(tab.page.get_by_role("alert")).to_contain_text("cannot be reached")
     tab.page.reload()
     expect(tab.draft).to_have_value("once")
+    tab.button("Send").click()
+    expect(tab.page.get_by_role("alert")).to_contain_text("Attach bill.txt again")
+    tab.attach("bill.txt", b"5")
     tab.button("Send").click()
     expect(tab.chat).to_contain_text("you said: once")
     assert sum("once" in json.dumps(it) for it in model.requests) == 1

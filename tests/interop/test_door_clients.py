@@ -62,7 +62,7 @@ def test_a_conversation_goes_on_past_an_approval_with_a_file_in_her_folder(serve
             decision = {
                 "agent": "coder",
                 "task": task["id"],
-                "approval": asked["approval_id"],
+                "approval": asked["approval"]["approval_id"],
                 "approved": True,
             }
             PLAIN_HTTP.post(
@@ -72,6 +72,17 @@ def test_a_conversation_goes_on_past_an_approval_with_a_file_in_her_folder(serve
     reply = chat(server).create(model="coder", messages=said).choices[0].message.content
     assert content.endswith("allow_once") and json.loads(reply)["output"] == "sent"
     assert len({task["contextId"] for task in tasks(server, "coder")}) == 1
+
+
+def test_an_import_brings_its_files_and_too_many_are_refused(serve):
+    server = serve(agents=scripted_coder())
+    file = {"type": "file", "file": {"filename": "old.csv", "file_data": "YSxi"}}
+    with pytest.raises(openai.BadRequestError, match="100 files"):
+        chat(server).create(model="coder", messages=[user([file] * 101)])
+    assert tasks(server, "coder") == []
+    said = [user([file]), {"role": "assistant", "content": "ok"}, user("sh cat attachments/*")]
+    reply = chat(server).create(model="coder", messages=said).choices[0].message.content
+    assert json.loads(reply)["output"] == "a,b"
 
 
 @pytest.mark.parametrize(

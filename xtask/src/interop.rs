@@ -44,9 +44,13 @@ pub(crate) fn run(pytest_args: &[String]) -> anyhow::Result<()> {
 
 pub(crate) fn conformance(pytest_args: &[String]) -> anyhow::Result<()> {
     let npm = tools::recent_npm()?;
-    let suite = tools::node_packages(&npm, "mcp-conformance", "tests/interop/conformance/package.json")?;
+    let suite =
+        tools::node_packages(&npm, "mcp-conformance", "tests/interop/conformance/package.json")?;
     let path = shell::path_with([&*suite.join(".bin")].into_iter().chain(npm.parent()))?;
-    pytest(pytest_args)?.args(["--dist", "load", "conformance/scenarios.py"]).env("CONFORMANCE_PATH", path).run()
+    pytest(pytest_args)?
+        .args(["--dist", "load", "conformance/scenarios.py"])
+        .env("CONFORMANCE_PATH", path)
+        .run()
 }
 
 fn pytest(arguments: &[String]) -> anyhow::Result<Command> {

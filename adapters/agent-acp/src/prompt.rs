@@ -44,6 +44,8 @@ fn block(part: &Part, offers: &PromptCapabilities, is_local: bool) -> ContentBlo
         }
         ContentBlock::Audio(_) => offers.audio,
         ContentBlock::Resource(embedded) => match (&embedded.resource, text_of_file(part)) {
+            // It is in the work folder too.
+            (BlobResourceContents(_), Some(text)) if text.len() > MESSAGE_BYTES => false,
             (BlobResourceContents(_), Some(text)) => {
                 return format!("{}\n{text}", part.describe()).into();
             }
@@ -143,6 +145,9 @@ mod tests {
         }
         let table = "[attachment: text/csv, 3 bytes]\na,b";
         assert_eq!(sent(&file("text/csv"), &all, false)["text"], table);
+        let mut large = file("text/csv");
+        large.content = Content::Bytes(vec![b'a'; 40_000]);
+        assert_eq!(sent(&large, &all, false)["text"], "[attachment: text/csv, 40000 bytes]");
     }
 
     #[test]

@@ -24,11 +24,15 @@ export function attachment({ name, type, base64, text, url }) {
 /** Its picture if it is an image, and its name. @param {Blob} blob @param {string} name */
 export function label(blob, name) {
   const caption = [make("span", "name", exact(name)), make("span", "meta", size(blob.size))];
-  if (!IMAGES.includes(blob.type)) return make("span", "", icon("file"), ...caption);
-  const image = Object.assign(make("img", ""), { alt: "", src: URL.createObjectURL(blob) });
+  return make("span", "", IMAGES.includes(blob.type) ? image(blob) : icon("file"), ...caption);
+}
+
+/** @param {Blob} blob */
+export function image(blob) {
+  const shown = Object.assign(make("img", ""), { alt: "", src: URL.createObjectURL(blob) });
   // Then there is no address at which it could be opened.
-  image.onload = image.onerror = () => URL.revokeObjectURL(image.src);
-  return make("span", "", image, ...caption);
+  shown.onload = shown.onerror = () => URL.revokeObjectURL(shown.src);
+  return shown;
 }
 
 /** @param {Blob} blob @param {string} name */

@@ -3,7 +3,7 @@
 /** @import { Agent, Conversation, Page, Sent, Task, Turn } from "./api.js" */
 import { call, Refusal, stream } from "./api.js";
 import { byId, complain, make, settle, typed, who } from "./dom.js";
-import { download } from "./files.js";
+import { open, picture } from "./files.js";
 import { goToEnd, keepingPlace } from "./scrolling.js";
 import { TurnView } from "./turn.js";
 import { isRunning } from "./words.js";
@@ -185,8 +185,12 @@ export class Chat {
     let view = this.#turns.get(turn.number);
     if (!view) {
       const about = { agent: this.agent.key, conversation: this.id, turn: turn.number };
+      const folder = () => ({ agent: about.agent, actor: this.actor });
       view = new TurnView(turn, this.agent.title, {
-        download: (path) => download({ agent: about.agent, actor: this.actor }, path.split("/")),
+        files: {
+          open: (path) => open(folder(), path.split("/")),
+          picture: (path) => picture(folder(), path.split("/")),
+        },
         retry: async () => this.take(await call("retry", about)),
       });
       const next = Math.min(...[...this.#turns.keys()].filter((number) => number > turn.number));

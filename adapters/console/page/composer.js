@@ -4,14 +4,14 @@
 /** @import { Place } from "./place.js" */
 import { call, Refusal } from "./api.js";
 import { encode, label } from "./attachments.js";
-import { byId, complain, iconButton, make, on, typed } from "./dom.js";
+import { byId, complain, exact, iconButton, make, on, typed } from "./dom.js";
 import { kept } from "./entrance.js";
 import { addressOf } from "./place.js";
 
 /**
  * A draft's id and the question that it answers stay with it, so that sending it again after a lost
- * answer is the same message.
- * @typedef {{text: string, id: string, task?: string | null}} Draft
+ * answer is the same message. Of its files, only the names outlast a reload.
+ * @typedef {{text: string, id: string, task?: string | null, names?: string[]}} Draft
  */
 
 /** What fits in a request of the usual limit. */
@@ -36,9 +36,10 @@ export function showDraft(at) {
 
 /** Takes what she has written in one place along to another. @param {Place} from @param {Place} to */
 export function moveDraft(from, to) {
+  const lost = [...lostAt(to), ...lostAt(from)];
   write(to, { text: read(to).text + read(from).text, id: newId() });
   write(from, { text: "", id: "" });
-  attached.set(addressOf(to), [...filesAt(to), ...filesAt(from)]);
+  setFiles(to, [...filesAt(to), ...filesAt(from)], lost);
   attached.delete(addressOf(from));
 }
 
@@ -47,12 +48,14 @@ export async function sendDraft(asker) {
   const [at, files, address] = [place, filesAt(place), addressOf(place)];
   const draft = { task: asker, ...read(at) };
   if (sending.has(address) || !(draft.text.trim() || files.length)) return;
+  if (lostAt(at).length) throw `Attach ${lostAt(at).join(", ")} again, or remove it.`;
   sending.add(address);
   try {
     write(at, draft);
     const sent = await call("send", {
       ...at,
       ...draft,
+      names: undefined,
       files: await Promise.all(files.map(encode)),
     });
     // She may have gone on typing.
@@ -61,8 +64,8 @@ export async function sendDraft(asker) {
       text: text.startsWith(draft.text) ? text.slice(draft.text.length) : text,
       id: newId(),
     });
-    attached.set(
-      address,
+    setFiles(
+      at,
       filesAt(at).filter((file) => !files.includes(file)),
     );
     if (at.conversation === null) moveDraft(at, { ...at, conversation: sent.conversation });
@@ -84,12 +87,24 @@ function read(at) {
 
 /** @param {Place} at @param {Draft} draft */
 function write(at, draft) {
-  kept.set(`draft ${addressOf(at)}`, draft.text || draft.task !== undefined ? draft : undefined);
+  const isEmpty = !draft.text && !draft.names?.length && draft.task === undefined;
+  kept.set(`draft ${addressOf(at)}`, isEmpty ? undefined : draft);
 }
 
 /** @param {Place} at */
 function filesAt(at) {
   return attached.get(addressOf(at)) ?? [];
+}
+
+/** The names of the files that she had attached before a reload. @param {Place} at */
+function lostAt(at) {
+  return (read(at).names ?? []).filter((name) => !filesAt(at).some((file) => file.name === name));
+}
+
+/** @param {Place} at @param {File[]} files @param {string[]} lost */
+function setFiles(at, files, lost = lostAt(at)) {
+  attached.set(addressOf(at), files);
+  write(at, { ...read(at), names: [...new Set([...files.map(({ name }) => name), ...lost])] });
 }
 
 /** @param {Iterable<File>} more */
@@ -100,23 +115,31 @@ function attach(more) {
       "A message can carry 6 MB of files. If the agent has a work folder, upload more under Files.",
     );
   }
-  attached.set(addressOf(place), files);
+  setFiles(place, files);
   showFiles();
   input.focus();
 }
 
 function showFiles() {
-  const chip = (/** @type {File} */ file) => {
-    const remove = iconButton("close", `Remove ${file.name}`, () => {
-      attached.set(
-        addressOf(place),
-        filesAt(place).filter((other) => other !== file),
+  const [files, lost] = [filesAt(place), lostAt(place)];
+  /** @param {Node} shown @param {string} name @param {File} [file] */
+  const chip = (shown, name, file) => {
+    const remove = iconButton("close", `Remove ${name}`, () => {
+      setFiles(
+        place,
+        files.filter((it) => it !== file),
+        lost.filter((it) => it !== name),
       );
       attach([]);
     });
-    return make("span", "file", label(file, file.name), remove);
+    return make("span", "file", shown, remove);
   };
-  byId("attached").replaceChildren(...filesAt(place).map(chip));
+  const again = (/** @type {string} */ name) =>
+    make("span", "", make("span", "name", exact(name)), make("span", "meta", "Attach it again"));
+  byId("attached").replaceChildren(
+    ...files.map((file) => chip(label(file, file.name), file.name, file)),
+    ...lost.map((name) => chip(again(name), name)),
+  );
 }
 
 /** `crypto.randomUUID` is only for secure origins. */

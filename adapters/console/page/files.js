@@ -1,7 +1,7 @@
 // Her work folder at the open agent, or her actor's.
 
 import { forActor, Refusal, request } from "./api.js";
-import { save } from "./attachments.js";
+import { image, save } from "./attachments.js";
 import {
   button,
   byId,
@@ -15,6 +15,7 @@ import {
   showList,
   typed,
 } from "./dom.js";
+import { showActivity } from "./place.js";
 import { size } from "./words.js";
 
 /**
@@ -22,30 +23,55 @@ import { size } from "./words.js";
  * @typedef {{name: string, size: number, is_folder: boolean}} Entry
  */
 
+const PICTURES = new Map([
+  ["png", "image/png"],
+  ["jpg", "image/jpeg"],
+  ["jpeg", "image/jpeg"],
+  ["gif", "image/gif"],
+  ["webp", "image/webp"],
+]);
+const MAX_PICTURE_BYTES = 20_000_000;
+
 const picker = typed("uploads", HTMLInputElement);
 
 /** @type {Folder | null} */
 let folder = null;
 /** @type {string[]} */
 let path = [];
-/** @type {Entry[]} */
-let entries = [];
 let [lists, version] = [0, ""];
 
-/** @param {Folder | null} open None, if the agent has no folders. @param {string} now It changes when the agent may have written. */
-export function showFolder(open, now) {
-  byId("to-files").hidden = open === null;
-  const isOther = JSON.stringify(open) !== JSON.stringify(folder);
+/** @param {Folder | null} hers None, if the agent has no folders. @param {string} now It changes when the agent may have written. */
+export function showFolder(hers, now) {
+  byId("to-files").hidden = hers === null;
+  const isOther = JSON.stringify(hers) !== JSON.stringify(folder);
   if (!isOther && now === version) return;
-  [folder, version] = [open, now];
+  [folder, version] = [hers, now];
   if (isOther) path = [];
-  if (open === null) showPane("tasks");
+  if (hers === null) showPane("tasks");
   list().catch(complain);
 }
 
-/** @param {Folder} from @param {string[]} names */
-export async function download(from, names) {
-  save(await (await request("GET", routeOf(from, names))).blob(), names.at(-1) ?? "file");
+/** Downloads a file, or shows a folder. @param {Folder} from @param {string[]} names */
+export async function open(from, names) {
+  const answer = await request("GET", routeOf(from, names));
+  if (answer.headers.has("Content-Disposition")) {
+    return save(await answer.blob(), names.at(-1) ?? "file");
+  }
+  showPane("files");
+  showActivity();
+  await list(names);
+}
+
+/** Nothing, if it is missing, large or of another type. @param {Folder} from @param {string[]} names */
+export async function picture(from, names) {
+  const type = PICTURES.get(names.at(-1)?.split(".").at(-1)?.toLowerCase() ?? "");
+  const answer = type && (await request("GET", routeOf(from, names)).catch(() => null));
+  if (!answer) return null;
+  if (Number(answer.headers.get("Content-Length")) > MAX_PICTURE_BYTES) {
+    await answer.body?.cancel();
+    return null;
+  }
+  return image(new Blob([await answer.blob()], { type }));
 }
 
 /** @param {Folder} folder @param {string[]} names */
@@ -70,9 +96,10 @@ async function list(names = path) {
   });
   // The agent has removed the folder that she was in.
   if (!answer) return list([]);
+  /** @type {{items: Entry[], more: boolean}} */
   const { items, more } = await answer.json();
   if (asked !== lists) return;
-  [path, entries] = [names, items];
+  path = names;
   const steps = [of.actor === null ? "Work folder" : `${of.actor}'s folder`, ...names];
   const links = steps.flatMap((name, depth) => [
     depth ? " / " : "",
@@ -80,7 +107,7 @@ async function list(names = path) {
   ]);
   byId("file-path").replaceChildren(...links);
   byId("file-note").textContent = more ? "It holds more than is listed." : "";
-  const foldersFirst = entries.toSorted(
+  const foldersFirst = items.toSorted(
     (one, other) => Number(other.is_folder) - Number(one.is_folder),
   );
   const rows = foldersFirst.map((entry) => ({
@@ -100,7 +127,7 @@ function row({ name, size: bytes, is_folder, of, names }) {
     icon(is_folder ? "folder" : "file"),
     make("span", "name", exact(name)),
   );
-  const open = button(label, "row", () => (is_folder ? list(names) : download(of, names)));
+  const opener = button(label, "row", () => (is_folder ? list(names) : open(of, names)));
   const remove = iconButton("trash", `Delete ${name}`, async () => {
     if (
       (await confirm({
@@ -113,23 +140,24 @@ function row({ name, size: bytes, is_folder, of, names }) {
     await request("DELETE", routeOf(of, names));
     await list();
   });
-  return make("li", "", open, make("span", "meta", is_folder ? "" : size(bytes)), remove);
+  return make("li", "", opener, make("span", "meta", is_folder ? "" : size(bytes)), remove);
 }
 
 async function upload() {
-  const [files, to, names, there] = [[...(picker.files ?? [])], folder, path, entries];
+  const [files, to, names] = [[...(picker.files ?? [])], folder, path];
   picker.value = "";
+  if (!to) return;
   try {
     for (const file of files) {
+      // The agent may have written since the list was shown.
+      /** @type {Entry[]} */
+      const there = (await (await request("GET", routeOf(to, names))).json()).items;
       const question = {
         title: `Replace ${file.name}?`,
         text: "The file that is there will be lost.",
         verb: "Replace",
       };
-      if (
-        !to ||
-        (there.some(({ name }) => name === file.name) && (await confirm(question)) === null)
-      )
+      if (there.some(({ name }) => name === file.name) && (await confirm(question)) === null)
         continue;
       byId("file-note").textContent = `Uploading ${file.name}…`;
       await request("PUT", routeOf(to, [...names, file.name]), undefined, file);

@@ -3,6 +3,11 @@
 /** @import { Step } from "./api.js" */
 import { button, icon, make, scrollable } from "./dom.js";
 
+/**
+ * Her work folder.
+ * @typedef {{open: (path: string) => unknown, picture: (path: string) => Promise<Node | null>}} Files
+ */
+
 const PLAIN = /** @type {const} */ ([
   "p",
   "blockquote",
@@ -24,18 +29,18 @@ const COPIED_MS = 1500;
  * Makes a text's blocks from `from` on into these. What has not changed is left as it is, with her
  * selection in it.
  * @param {HTMLElement} text @param {number} from @param {Step[][]} blocks
- * @param {(path: string) => unknown} download Gets a file of her work folder.
+ * @param {Files} files
  */
-export function showBlocks(text, from, blocks, download) {
+export function showBlocks(text, from, blocks, files) {
   patch(
     text,
     from,
-    blocks.map((steps) => block(steps, download)),
+    blocks.map((steps) => block(steps, files)),
   );
 }
 
-/** @param {Step[]} steps @param {(path: string) => unknown} download */
-function block(steps, download) {
+/** @param {Step[]} steps @param {Files} files */
+function block(steps, files) {
   const whole = make("div", "");
   /** @type {HTMLElement[]} */
   const open = [whole];
@@ -44,7 +49,7 @@ function block(steps, download) {
     if (step === 0) open.pop();
     else if (typeof step === "string") parent.append(step);
     else {
-      const [outer, inner = outer] = begin(step[0], String(step[1] ?? ""), parent, download);
+      const [outer, inner = outer] = begin(step[0], String(step[1] ?? ""), parent, files);
       parent.append(outer);
       open.push(inner);
     }
@@ -54,10 +59,10 @@ function block(steps, download) {
 
 /**
  * @param {string} kind @param {string} detail @param {HTMLElement} parent
- * @param {(path: string) => unknown} download
+ * @param {Files} files
  * @returns {[HTMLElement, HTMLElement?]} The element, and where its content goes if not in that.
  */
-function begin(kind, detail, parent, download) {
+function begin(kind, detail, parent, files) {
   switch (kind) {
     case "heading":
       return [make(HEADINGS[Number(detail) - 1] ?? "h6", "")];
@@ -76,12 +81,16 @@ function begin(kind, detail, parent, download) {
     case "a":
       return [outward(detail)];
     case "file":
-      return [
-        Object.assign(
-          button(icon("download"), "link", () => download(detail)),
-          { title: detail },
-        ),
-      ];
+    case "picture": {
+      const link = button(icon("download"), "link", () => files.open(detail));
+      link.title = detail;
+      // One that only stands by for comparison is not fetched.
+      queueMicrotask(async () => {
+        if (kind === "picture" && link.isConnected)
+          link.append((await files.picture(detail)) ?? "");
+      });
+      return [link];
+    }
     case "plain":
       return [make("p", "prose")];
     default:
@@ -125,6 +134,8 @@ function patch(parent, from, wanted) {
     else if (old.isEqualNode(node)) continue;
     else if (old instanceof Text && node instanceof Text && node.data.startsWith(old.data)) {
       old.appendData(node.data.slice(old.length));
+    } else if (old instanceof HTMLButtonElement && old.cloneNode().isEqualNode(node.cloneNode())) {
+      // It may have been given its picture.
     } else if (old.cloneNode().isEqualNode(node.cloneNode())) patch(old, 0, [...node.childNodes]);
     else old.replaceWith(node);
   }

@@ -3,7 +3,7 @@
 /** @import { Stage } from "./api.js" */
 import { request } from "./api.js";
 import { chart } from "./chart.js";
-import { action, byId, complain, exact, make, typed } from "./dom.js";
+import { action, byId, complain, exact, make, scrollable, typed } from "./dom.js";
 import { STAGES, when } from "./words.js";
 
 /**
@@ -159,7 +159,8 @@ function table(name, items, headings, cells) {
     state.rows *= 4;
     return name === "usage" ? showUsage() : showFacts();
   });
-  place.replaceChildren(make("table", "", make("thead", "", head), make("tbody", "", ...rows)));
+  const all = make("table", "", make("thead", "", head), make("tbody", "", ...rows));
+  place.replaceChildren(scrollable(make("div", "table", all)));
   if (items.length > state.rows) place.append(more);
 }
 

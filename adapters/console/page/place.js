@@ -38,6 +38,11 @@ export function showDrawer(name) {
   else if (wasOpen) byId("scroller").focus();
 }
 
+export function showActivity() {
+  if (wide.matches) byId("console").classList.remove("without-activity");
+  else showDrawer("activity");
+}
+
 for (const opener of document.querySelectorAll("button[data-opens]")) {
   if (!(opener instanceof HTMLElement)) continue;
   on(opener, "click", () => {

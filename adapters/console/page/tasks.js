@@ -25,7 +25,7 @@ function row(task) {
     "li",
     "task",
     linkTo(task, task.request || "No text"),
-    make("p", "meta", who(task.actor), ` to ${task.agent} `, stage, isOpen ? null : ended),
+    make("p", "meta", who(task.actor), ` to ${task.agent}\u2002 `, stage, isOpen ? null : ended),
     isOpen ? action("Cancel", "cancel", cancel) : null,
   );
 }

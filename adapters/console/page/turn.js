@@ -1,13 +1,14 @@
 // One message and the agent's work on it. A change redraws only its own piece.
 
 /** @import { CallState, Changes, Piece, Status, ToolCall, Turn } from "./api.js" */
+/** @import { Files } from "./markdown.js" */
 import { attachment } from "./attachments.js";
 import { box, describe } from "./call.js";
 import { action, exact, make } from "./dom.js";
 import { showBlocks } from "./markdown.js";
 import { isRunning, STAGES } from "./words.js";
 
-/** @typedef {{download: (path: string) => unknown, retry: () => Promise<unknown>}} Deeds */
+/** @typedef {{files: Files, retry: () => Promise<unknown>}} Deeds */
 
 /** @type {Partial<Record<CallState, string>>} */
 const STATES = { unreported: "no result" };
@@ -76,7 +77,7 @@ export class TurnView {
       if (!element.firstChild) element.append(make("div", "markdown"), make("div", "files"));
       const [text, files] = [element.firstElementChild, element.lastElementChild];
       if (text instanceof HTMLElement)
-        showBlocks(text, piece.from, piece.blocks, this.#deeds.download);
+        showBlocks(text, piece.from, piece.blocks, this.#deeds.files);
       files?.replaceChildren(...(piece.files ?? []).map(attachment));
     }
   }

@@ -85,7 +85,8 @@ impl Watcher {
             }
         }
         let mut overview = self.about.clone();
-        (overview["agents"], overview["tasks"]) = (agents.into(), tasks.into());
+        overview["agents"] = agents.into();
+        overview["tasks"] = tasks.into();
         Ok(overview)
     }
 }

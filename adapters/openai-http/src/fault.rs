@@ -87,7 +87,9 @@ impl From<Denial> for Fault {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         match error {
-            Error::UnacceptedPart | Error::TooLong(..) => Self::invalid("messages", error),
+            Error::UnacceptedPart | Error::TooLong(..) | Error::Invalid(_) => {
+                Self::invalid("messages", error)
+            }
             Error::Store(_) => Self { has_run: true, ..Denial::from(error).into() },
             other => Denial::from(other).into(),
         }

@@ -89,6 +89,6 @@ impl AuthSettings {
             (Some(Kind::Personal), _) => Method::Personal,
         };
         let (part, url) = (part.map(Into::into), url.into());
-        Ok(Some(Connection { part, url, method, is_optional }))
+        Ok(Some(Connection { part, url, other_urls: Vec::new(), method, is_optional }))
     }
 }

@@ -77,6 +77,9 @@ pub enum FileError {
     /// It is missing, or out of reach.
     #[error("File not found")]
     NotFound,
+    /// The agent keeps no files for that owner.
+    #[error("No such work folder")]
+    NoFolder,
     /// The path cannot be used, for this reason.
     #[error("{0}")]
     Invalid(&'static str),

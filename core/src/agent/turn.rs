@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Signal,
     access::Permit,
-    content::Message,
+    content::{Message, Part},
     conversation::SessionKey,
     output::{Output, Progress, ToolCall},
     principal::Principal,
@@ -57,6 +57,8 @@ pub(crate) struct Prompt {
     pub(crate) decision: Option<Decision>,
     pub(crate) resumption: Option<Resumption>,
     pub(crate) was_cut_short: bool,
+    /// Those of the earlier messages with which its session has just been opened.
+    pub(crate) imported_files: Vec<Part>,
 }
 
 /// Where a turn's output goes.

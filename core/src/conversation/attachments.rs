@@ -2,11 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use unicode_normalization::char::is_combining_mark;
 
 use crate::{
-    content::{Message, Part},
+    content::{Content, Message, Part},
     output::Output,
 };
+
+/// In one message.
+pub(crate) const MAX_FILES: usize = 100;
 
 const FOLDER: &str = "attachments";
 /// Leaves room for a number and an extension in the 255 bytes of a name.
@@ -16,8 +20,8 @@ const EXTENSION_BYTES: usize = 16;
 /// Where one of a message's files is. A turn keeps these in a note, which is a stored format.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Saved {
-    /// The index of its part.
-    pub(crate) part: usize,
+    /// The index of its part, unless it is from an earlier message that was imported.
+    pub(crate) part: Option<usize>,
     pub(crate) path: String,
     /// Whether the agent is given its bytes as well.
     pub(crate) is_shown: bool,
@@ -39,11 +43,20 @@ impl Saved {
     pub(crate) fn tell(all: &[Self], message: &mut Message) {
         for Self { part, path, is_shown } in all {
             let told = Part::text(format!("[An attachment is saved as {path}]"));
-            match message.parts.get_mut(*part).filter(|_| !is_shown) {
+            match part.and_then(|part| message.parts.get_mut(part)).filter(|_| !is_shown) {
                 Some(file) => *file = told,
                 None => message.parts.push(told),
             }
         }
+    }
+}
+
+/// A part's bytes if it is a file. An editor sends a text file as text, under its URI.
+pub(crate) fn bytes_of(part: &Part) -> Option<&[u8]> {
+    match &part.content {
+        Content::Bytes(bytes) => Some(bytes),
+        Content::Text(text) if part.uri.is_some() => Some(text.as_bytes()),
+        _ => None,
     }
 }
 
@@ -52,7 +65,8 @@ pub(crate) fn paths_for(part: &Part) -> impl Iterator<Item = String> + use<> {
     let given = part.name.as_deref().or(part.uri.as_deref()).unwrap_or_default();
     let given = given.rsplit(['/', '\\']).next().unwrap_or_default();
     // An agent will put it in commands, and people will read it.
-    let is_plain = |it: char| it.is_alphanumeric() || is_accent(it) || " .,_-+=@".contains(it);
+    let is_plain =
+        |it: char| it.is_alphanumeric() || is_combining_mark(it) || " .,_-+=@".contains(it);
     let name = String::from_iter(given.chars().map(|it| if is_plain(it) { it } else { '_' }));
     let name = name.trim_start_matches(['.', '-', ' ']).trim_end_matches(['.', ' ']);
     let subtype = part.media_type.as_deref().and_then(|it| it.split(['/', ';', '+']).nth(1));
@@ -71,15 +85,9 @@ pub(crate) fn paths_for(part: &Part) -> impl Iterator<Item = String> + use<> {
     })
 }
 
-/// macOS sends an accent apart from its letter.
-fn is_accent(character: char) -> bool {
-    ('\u{300}'..='\u{36f}').contains(&character)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::content::Content;
 
     #[test]
     fn a_name_is_kept_as_far_as_that_is_safe() {
@@ -90,6 +98,7 @@ mod tests {
         };
         for (name, expected) in [
             ("Q3 cafe\u{301} 報告.xlsx", "Q3 cafe\u{301} 報告.xlsx"),
+            ("हिन्दी ข้อมูล.txt", "हिन्दी ข้อมูล.txt"),
             ("../../.bashrc", "bashrc"),
             ("C:\\Users\\a\\-rf", "rf"),
             ("$(id)`;\n\u{202e}.sh", "__id_____.sh"),

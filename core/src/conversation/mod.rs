@@ -94,13 +94,8 @@ impl Session {
         self.turns += 1;
         self.active_at = now;
         self.person_spoke |= speaker.is_person();
-        self.title = self.title.or_else(|| {
-            let mut unlabelled = message.parts.iter().filter(|part| part.name.is_none());
-            let first_line = unlabelled.find_map(|part| part.as_text()?.trim().lines().next());
-            let first_line =
-                first_line.or(message.parts.iter().find_map(|part| part.name.as_deref()));
-            first_line.map(|line| line.chars().take(Self::TITLE_CHARS).collect())
-        });
+        let title = || Some(message.headline()?.chars().take(Self::TITLE_CHARS).collect());
+        self.title = self.title.or_else(title);
         self
     }
 }

@@ -3,7 +3,10 @@
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::Exchange;
+use super::{
+    Exchange,
+    attachments::{MAX_FILES, bytes_of},
+};
 use crate::{
     Weigh,
     ambient::Timestamp,
@@ -36,9 +39,15 @@ impl Replay {
         let (given, kept) = (unspaced(&turn.words()), unspaced(reply));
         match turn.state {
             State::Completed(_) | State::Asking(_) => given == kept,
-            State::Canceled => !kept.is_empty() && given.starts_with(&kept),
+            State::Canceled => given.starts_with(&kept),
             _ => false,
         }
+    }
+
+    /// The latest of its files, as many as one message may have.
+    pub(crate) fn files(&self) -> Vec<Part> {
+        let parts = self.0.iter().flat_map(|(said, _)| said).rev();
+        parts.filter(|part| bytes_of(part).is_some()).take(MAX_FILES).cloned().collect()
     }
 
     /// The events of each turn, for a session that is to begin with them.

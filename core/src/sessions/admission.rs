@@ -12,7 +12,11 @@ use crate::{
     agent::turn::Prompt,
     audit,
     content::Message,
-    conversation::{Lookup, Replay, Session, SessionKey, Standing, is_context_id},
+    conversation::{
+        Lookup, Replay, Session, SessionKey, Standing,
+        attachments::{MAX_FILES, bytes_of},
+        is_context_id,
+    },
     quota::Held,
     rules::admission::{InContext, OnTask, Request},
     scrub::Scrub,
@@ -46,9 +50,13 @@ impl Admission {
         if !earlier.chain(&sent.message.parts).all(|part| caller.profile().accepts.admits(part)) {
             return Err(Error::UnacceptedPart);
         }
+        let mut files = sent.message.parts.iter().filter_map(bytes_of);
+        if caller.profile().accepts.saved_files && files.nth(MAX_FILES).is_some() {
+            return Err(Error::Invalid("A message can have at most 100 files"));
+        }
         let fingerprint = sent.fingerprint(caller.principal(), caller.agent());
         sent.message.scrub();
-        sent.message.fingerprint = fingerprint.filter(|_| sent.task_id.is_some());
+        sent.message.fingerprint = fingerprint.filter(|_| sent.task_id.is_some() || sent.is_call);
         sent.context_id.scrub();
         sent.decision.scrub();
         sent.replay.scrub();
@@ -60,6 +68,9 @@ impl Admission {
 
     pub(super) async fn run(self) -> Result<Accepted, Error> {
         for _ in 0..Error::ATTEMPTS {
+            if let Some(first) = self.repeated_call().await? {
+                return Ok(first);
+            }
             let attempt = match (&self.sent.task_id, &self.sent.replay) {
                 (Some(id), _) => self.on_task(id.parse()?).await,
                 (None, Some(replay)) => self.after(replay).await,
@@ -222,10 +233,12 @@ impl Admission {
             state,
         )?;
         (write.claim, write.fingerprint) = (Some(claim(session.clone())), self.fingerprint);
+        let now = session.active_at;
+        let mut prompt = self.prompt(session, standing.memo, false);
         if let (Some(replay), Some(Claim::Open(_))) = (&self.sent.replay, &write.claim) {
-            write.earlier_turns = replay.turns(session.active_at);
+            (write.earlier_turns, prompt.imported_files) = (replay.turns(now), replay.files());
         }
-        match launch.commit(write, Vec::new(), self.prompt(session, standing.memo, false)).await? {
+        match launch.commit(write, Vec::new(), prompt).await? {
             None => self.repeat().await,
             accepted => Ok(accepted),
         }
@@ -259,6 +272,27 @@ impl Admission {
         let Caller { shared, scope, .. } = &self.caller;
         let first = self.find(Action::Continue, shared.store.repeated(scope, fingerprint).await?);
         Ok(first.await?.map(|view| self.caller.follow(view)))
+    }
+
+    /// A call that answers a question makes no task, and so is looked for in the latest of its conversation.
+    async fn repeated_call(&self) -> Attempt {
+        let Some(fingerprint) = self.fingerprint.filter(|_| self.sent.is_call) else {
+            return Ok(None);
+        };
+        let contexts = match &self.sent.replay {
+            Some(replay) => self.caller.contexts_after(replay, &self.message).await?,
+            None => Vec::from_iter(self.sent.context_id.clone()),
+        };
+        let is_it = |event: &Event| matches!(event, Event::Message(it) if it.fingerprint == Some(fingerprint));
+        for context_id in contexts {
+            let mut query = TaskQuery::first(1);
+            (query.context_id, query.with_logs) = (Some(context_id), true);
+            let latest = self.caller.tasks(query).await?.tasks.pop();
+            if let Some(view) = latest.filter(|view| view.log.iter().any(is_it)) {
+                return Ok(Some(self.caller.follow(view)));
+            }
+        }
+        Ok(None)
     }
 
     async fn find(&self, action: Action, id: Option<TaskId>) -> Result<Option<TaskView>, Error> {
@@ -347,6 +381,7 @@ impl Admission {
             decision: self.sent.decision.clone(),
             resumption: None,
             was_cut_short: false,
+            imported_files: Vec::new(),
         }
     }
 }

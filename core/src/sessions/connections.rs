@@ -78,7 +78,11 @@ impl Connector {
             let connection =
                 offered.iter().find(|(name, _)| *name == id.name).map(|(_, it)| it.clone());
             if connection.is_none() || !id.owner.is_person() {
-                all.push(Connected { id, connection, is_connected: true });
+                let is_connected = match &connection {
+                    Some(it) => self.connections.is_renewed(&id, it, None).await.map_err(failed)?,
+                    None => true,
+                };
+                all.push(Connected { id, connection, is_connected });
             }
         }
         all.sort_by(|one, other| one.id.cmp(&other.id));

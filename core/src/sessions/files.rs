@@ -56,7 +56,7 @@ impl WorkFolder {
         let is_known = self.owner == *self.caller.principal()
             || self.caller.shared.gate.as_ref().is_some_and(|gate| gate.names(&self.owner));
         if !(is_known || self.folders.exists(&self.owner).await) {
-            return Err(FileError::NotFound);
+            return Err(FileError::NoFolder);
         }
         self.folders.store(&self.owner, path, size, bytes).await
     }

@@ -121,6 +121,7 @@ impl Caller {
         let answer =
             recovery::unspent_answer(&events).map(|(call, decision)| Answer { call, decision });
         Ok(Prompt {
+            imported_files: Vec::new(),
             message: message.unwrap_or_default(),
             passing: Passing::default(),
             session_owner: standing.session.owner,

@@ -21,4 +21,3 @@ pub(crate) fn markers(text: &str) -> BTreeSet<usize> {
     let label = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
     text.split(MARKER).skip(1).filter_map(label).collect()
 }
-

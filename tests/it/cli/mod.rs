@@ -5,6 +5,7 @@ mod files;
 mod quick_start;
 mod terminal;
 mod tokens;
+mod work_folder;
 
 use std::process::Stdio;
 

@@ -94,12 +94,26 @@ async fn secrets(storage: &Storage) -> Arc<dyn Secrets> {
 
 async fn connections_are_listed_within_reach_and_secrets_in_order(storage: &Storage) {
     let store = secrets(storage).await;
-    let all = [("alice", None), ("bot for alice", Some("its")), ("alic", Some("his")), ("alice", Some("hers"))];
+    let all = [
+        ("alice", None),
+        ("bot for alice", Some("its")),
+        ("alic", Some("his")),
+        ("alice", Some("hers")),
+    ];
     for (key, (who, name)) in (1..).zip(all) {
         let (key, connection) = (Uuid::from_u128(key), name.map(Into::into));
-        store.put_secret(&Secret { key, owner: principal(who), connection, sealed: "x".into() }, HOUR, None).await.unwrap();
+        store
+            .put_secret(
+                &Secret { key, owner: principal(who), connection, sealed: "x".into() },
+                HOUR,
+                None,
+            )
+            .await
+            .unwrap();
     }
-    for (who, expected) in [("alice", &["hers", "its"][..]), ("bot for alice", &["its"]), ("bob", &[])] {
+    for (who, expected) in
+        [("alice", &["hers", "its"][..]), ("bot for alice", &["its"]), ("bob", &[])]
+    {
         let mut listed = store.connections(&Client::new(storage, who).await.scope).await.unwrap();
         listed.sort();
         assert_eq!(Vec::from_iter(listed.iter().map(|id| &id.name)), expected);

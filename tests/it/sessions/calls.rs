@@ -7,6 +7,8 @@ use super::*;
 on_every_store!(
     of_two_replays_at_once_one_goes_on_and_the_other_begins_anew,
     a_long_import_is_history_and_a_reply_that_was_stopped_goes_on,
+    a_message_right_after_a_stop_goes_on_though_no_word_was_said,
+    a_repeated_answer_to_a_question_joins_the_first,
     a_new_title_outlasts_the_next_turn,
 );
 
@@ -34,7 +36,10 @@ async fn of_two_replays_at_once_one_goes_on_and_the_other_begins_anew(storage: &
     assert_eq!(calls.iter().filter(|call| call.task().context_id == conversation).count(), 1);
     for replica in [one, two] {
         let earlier = replica.agent.turn().await.history().latest().await.unwrap().unwrap();
-        assert_eq!((earlier.reply().trim(), &*earlier.message.as_ref().unwrap().text()), ("hello", "hi"));
+        assert_eq!(
+            (earlier.reply().trim(), &*earlier.message.as_ref().unwrap().text()),
+            ("hello", "hi")
+        );
     }
 }
 
@@ -56,8 +61,43 @@ async fn a_long_import_is_history_and_a_reply_that_was_stopped_goes_on(storage: 
     eventually(async || state(&alice, task.id).await == State::Canceled).await;
     for (kept, goes_on) in [("three", false), ("one,", true)] {
         earlier.push(("count", kept));
-        assert_eq!(alice.call(after(&earlier, "on")).await.unwrap().task().context_id == task.context_id, goes_on);
+        assert_eq!(
+            alice.call(after(&earlier, "on")).await.unwrap().task().context_id == task.context_id,
+            goes_on
+        );
         earlier.pop();
+    }
+}
+
+async fn a_message_right_after_a_stop_goes_on_though_no_word_was_said(storage: &Storage) {
+    let replica = Replica::start(storage).await;
+    let alice = replica.caller("alice").await;
+    let call = alice.call(after(&[], "dig")).await.unwrap();
+    let (_turn, conversation) = (replica.agent.turn().await, call.task().context_id.clone());
+    drop(call);
+    let next = alice.call(after(&[("dig", "")], "there")).await.unwrap();
+    assert_eq!(next.task().context_id, conversation);
+}
+
+async fn a_repeated_answer_to_a_question_joins_the_first(storage: &Storage) {
+    let replica = Replica::start(storage).await;
+    let alice = replica.caller("alice").await;
+    for (first, is_replayed) in [("book", true), ("reserve", false)] {
+        let call = alice.call(after(&[], first)).await.unwrap();
+        let task = call.task().clone();
+        replica.agent.turn().await.end(Ending::NeedsInput(vec![Part::text("where?")]));
+        let session = alice.session(&heard_out(call).await).await.unwrap();
+        let answer = || match is_replayed {
+            true => after(&[(first, "where?")], "Paris").deduplicated(true),
+            false => Submission::new(Message::new("a", vec![Part::text("Paris")]))
+                .deduplicated(true)
+                .prompting(&session),
+        };
+        let call = alice.call(answer()).await.unwrap();
+        replica.agent.turn().await.reply("booked");
+        heard_out(call).await;
+        let again = alice.call(answer()).await.unwrap();
+        assert_eq!((again.task().id, again.task().turn), (task.id, 2));
     }
 }
 
@@ -67,7 +107,8 @@ async fn a_new_title_outlasts_the_next_turn(storage: &Storage) {
     send(&alice, "first").await;
     assert!(matches!(bob.rename_session("c", "His").await, Err(Error::SessionNotFound)));
     assert!(matches!(alice.rename_session("c", " ").await, Err(Error::Invalid(_))));
-    let (renamed, _) = tokio::join!(alice.rename_session("c", " Her\nplans "), send(&alice, "second"));
+    let (renamed, _) =
+        tokio::join!(alice.rename_session("c", " Her\nplans "), send(&alice, "second"));
     renamed.unwrap();
     assert_eq!(alice.session("c").await.unwrap().title.unwrap(), "Her plans");
 }

@@ -57,12 +57,16 @@ pub(super) fn listed() -> anyhow::Result<Vec<Fault>> {
         let files: BTreeMap<String, BTreeMap<String, Fault>> =
             toml::from_str(&fs::read_to_string(list)?).context(list)?;
         for (file, faults) in files {
-            all.extend(faults.into_iter().map(|(name, it)| Fault {
-                name,
-                file: file.clone(),
-                is_simulated: list == SIMULATED,
-                test: [(COMPANY, "governance"), (CLIENTS, "clients")].into_iter().find_map(|(of, test)| (of == list).then_some(test)),
-                ..it
+            all.extend(faults.into_iter().map(|(name, it)| {
+                Fault {
+                    name,
+                    file: file.clone(),
+                    is_simulated: list == SIMULATED,
+                    test: [(COMPANY, "governance"), (CLIENTS, "clients")]
+                        .into_iter()
+                        .find_map(|(of, test)| (of == list).then_some(test)),
+                    ..it
+                }
             }));
         }
     }

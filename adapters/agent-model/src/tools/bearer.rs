@@ -40,6 +40,12 @@ impl Bearer {
         }
     }
 
+    /// The same, unless she has connected another account since the session was opened.
+    pub(super) fn renew(&self, lent: &Lent) {
+        let is_same = lock(&self.0).front().is_some_and(|it| it.account() == lent.account());
+        self.present(is_same.then_some(lent));
+    }
+
     pub(super) fn token(&self) -> Option<String> {
         lock(&self.0).front().map(|lent| lent.secret().into())
     }

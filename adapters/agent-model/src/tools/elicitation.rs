@@ -22,7 +22,24 @@ use super::{form, outcome::cut};
 
 const MAX_QUESTION_BYTES: usize = 16 << 10;
 
-pub(super) type Asked = (ElicitRequestParams, oneshot::Sender<ElicitResult>);
+/// The error by which a server says that she must first open some links.
+const LINKS_REQUIRED: i32 = -32042;
+const MAX_LINKS: usize = 4;
+
+pub(super) struct Asked {
+    pub(super) request: ElicitRequestParams,
+    pub(super) reply: oneshot::Sender<ElicitResult>,
+    /// Whether only one call was under way that it could belong to.
+    pub(super) is_certain: bool,
+}
+
+/// Puts questions to her for one call.
+pub(super) struct Asker<'a> {
+    pub(super) turn: &'a Turn,
+    pub(super) server: &'a str,
+    pub(super) call: &'a ToolCall,
+    pub(super) timeout: Duration,
+}
 
 /// This end of a connection.
 #[derive(Clone)]
@@ -55,45 +72,62 @@ impl ClientHandler for Handler {
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
         let (reply, answer) = oneshot::channel();
-        let listener = lock(&self.listeners).iter().rfind(|it| !it.is_closed()).cloned();
-        drop(listener.map(|listener| listener.send((request, reply))));
+        let mut free = lock(&self.listeners).clone();
+        free.retain(|it| !it.is_closed());
+        let asked = Asked { request, reply, is_certain: free.len() == 1 };
+        drop(free.pop().map(|listener| listener.send(asked)));
         Ok(answer.await.unwrap_or(ElicitResult::new(ElicitationAction::Cancel)))
     }
 }
 
-/// Asks until her answer fits, or she declines.
-pub(super) async fn ask(
-    turn: &Turn,
-    (server, call): (&str, &ToolCall),
-    request: &ElicitRequestParams,
-    timeout: Duration,
-) -> Result<ElicitResult, Stopped> {
-    let request = json!(request);
-    let schema = request.get("requestedSchema").cloned().unwrap_or(json!({}));
-    let link = request["url"]
-        .as_str()
-        .map(|url| format!("\nIt wants you to open {url}"))
-        .unwrap_or_default();
-    let message = request["message"].as_str().unwrap_or_default();
-    let asked =
-        format!("The tool server {server} asks: {message}{link}\n\n{}", form::describe(&schema));
-    let mut text = asked.clone();
-    loop {
-        let mut question = ApprovalRequest::new(call.clone(), timeout);
-        question.wants =
-            Wanted::Answer(Question::new(cut(text, MAX_QUESTION_BYTES), schema.clone()));
-        let decision = turn.ask(question).await?;
-        let answer = decision.answer.unwrap_or(json!({}));
-        match form::fill(&schema, answer).filter(|_| decision.approved) {
-            None => return Ok(ElicitResult::new(ElicitationAction::Decline)),
-            Some(Ok(_)) if !link.is_empty() => {
-                return Ok(ElicitResult::new(ElicitationAction::Accept));
+impl Asker<'_> {
+    /// What the model is told of an error. If that asks her to open links, she is asked first.
+    pub(super) async fn after_error(&self, error: ErrorData) -> String {
+        let data = error.data.filter(|_| error.code.0 == LINKS_REQUIRED).unwrap_or_default();
+        let Some(links) = data["elicitations"].as_array() else { return error.message.into() };
+        for link in links.iter().take(MAX_LINKS) {
+            if !self.ask(link, true).await.is_ok_and(|it| it.action == ElicitationAction::Accept) {
+                return "The tool was not run: the user would not open the link that it needs."
+                    .into();
             }
-            Some(Ok(content)) => {
-                return Ok(ElicitResult::new(ElicitationAction::Accept)
-                    .with_content(Value::Object(content)));
+        }
+        "The tool was not run, since it needed the user to open a link. That is done, so call it again.".into()
+    }
+
+    /// Asks until her answer fits, or she declines.
+    pub(super) async fn ask(
+        &self,
+        request: &Value,
+        is_certain: bool,
+    ) -> Result<ElicitResult, Stopped> {
+        let Self { turn, server, call, timeout } = *self;
+        let schema = request.get("requestedSchema").cloned().unwrap_or(json!({}));
+        let link = request["url"]
+            .as_str()
+            .map(|url| format!("\nIt wants you to open {url}"))
+            .unwrap_or_default();
+        let message = request["message"].as_str().unwrap_or_default();
+        let doubt = if is_certain { "" } else { ", perhaps for another of your conversations" };
+        let how = form::describe(&schema);
+        let asked = format!("The tool server {server} asks{doubt}: {message}{link}\n\n{how}");
+        let mut text = asked.clone();
+        loop {
+            let mut question = ApprovalRequest::new(call.clone(), timeout);
+            question.wants =
+                Wanted::Answer(Question::new(cut(text, MAX_QUESTION_BYTES), schema.clone()));
+            let decision = turn.ask(question).await?;
+            let answer = decision.answer.unwrap_or(json!({}));
+            match form::fill(&schema, answer).filter(|_| decision.approved) {
+                None => return Ok(ElicitResult::new(ElicitationAction::Decline)),
+                Some(Ok(_)) if !link.is_empty() => {
+                    return Ok(ElicitResult::new(ElicitationAction::Accept));
+                }
+                Some(Ok(content)) => {
+                    return Ok(ElicitResult::new(ElicitationAction::Accept)
+                        .with_content(Value::Object(content)));
+                }
+                Some(Err(fault)) => text = format!("That answer was not sent: {fault}.\n\n{asked}"),
             }
-            Some(Err(fault)) => text = format!("That answer was not sent: {fault}.\n\n{asked}"),
         }
     }
 }

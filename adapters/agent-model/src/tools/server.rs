@@ -11,6 +11,7 @@ use partywall_core::{
     content::Part,
 };
 use rmcp::{ServiceError, model::CallToolRequestParams};
+use serde_json::json;
 use tokio::{
     sync::OnceCell,
     time::{sleep, timeout},
@@ -21,7 +22,8 @@ use super::{
     bearer::Refused,
     catalog::Listing,
     connection::Connection,
-    elicitation, outcome,
+    elicitation::{Asked, Asker},
+    outcome,
     transport::{Opener, Transport, User},
 };
 use crate::{InvalidSetting, Settings, conversation::Call};
@@ -207,10 +209,11 @@ impl Server {
         params: CallToolRequestParams,
     ) -> Result<Outcome, BoxError> {
         let (bearer, mut calling) = (&connection.bearer, pin!(connection.call(params)));
+        let asker = Asker { turn, server: &self.name, call: shown, timeout: self.question_timeout };
         let result = loop {
             let mut questions = connection.questions();
             // Her time to answer is not the server's.
-            let (request, reply) = tokio::select! {
+            let Asked { request, reply, is_certain } = tokio::select! {
                 biased;
                 result = &mut calling => break result,
                 Some(asked) = questions.recv() => asked,
@@ -220,17 +223,23 @@ impl Server {
             };
             drop(questions);
             let Ok(request) = bearer.hide_in(request) else { continue };
-            match elicitation::ask(turn, (&self.name, shown), &request, self.question_timeout).await
+            let Ok(answer) = asker.ask(&json!(request), is_certain).await else {
+                return Ok(Err(LOST.into()));
+            };
+            // Her token may have expired while she thought.
+            if let Some(own) = self.transport.own()
+                && let Ok(lent) = turn.lender().lend(own).await
             {
-                Ok(answer) => drop(reply.send(answer)),
-                Err(_) => return Ok(Err(LOST.into())),
+                bearer.renew(&lent);
             }
+            drop(reply.send(answer));
         };
         Ok(match result.map(|result| bearer.hide_in(result)) {
             Ok(Ok(result)) => outcome::read(&result, self.max_result_bytes),
             Ok(Err(_)) => Err(failure(LOST, &"its result cannot be read".into())),
             Err(ServiceError::McpError(error)) => {
-                Err(outcome::cut(bearer.hide(error.message.into_owned()), self.max_result_bytes))
+                let said = asker.after_error(bearer.hide_in(error)?).await;
+                Err(outcome::cut(said, self.max_result_bytes))
             }
             Err(error) => match (
                 connection.exceeded().await,

@@ -47,6 +47,24 @@ struct Presented {
     expires: Duration,
     /// By the connection's name, with the method that each was got by.
     exchanged: HashMap<String, (Method, TokenSet)>,
+    /// The versions of hers that the issuer would not exchange.
+    refused: BTreeSet<Duration>,
+}
+
+impl Known {
+    /// Keeps the longest-lived, but one that was refused gives way: it may have been revoked.
+    fn present(&mut self, who: Principal, token: &str, expires: Duration) {
+        let earlier = self.presented.get_mut(&who);
+        let rank = |it: &Presented, expires| (!it.refused.contains(&expires), expires);
+        if earlier.as_deref().is_none_or(|it| rank(it, it.expires) < rank(it, expires)) {
+            let mut refused = earlier.map(|it| mem::take(&mut it.refused)).unwrap_or_default();
+            refused.retain(|expires| *expires > now());
+            let presented =
+                Presented { token: token.into(), expires, exchanged: HashMap::new(), refused };
+            self.presented.insert(who.clone(), presented);
+        }
+        self.presenters.insert(who);
+    }
 }
 
 impl Exchange {
@@ -70,12 +88,12 @@ impl Exchange {
         mem::take(&mut known.presenters).into_iter().collect()
     }
 
-    pub(super) fn has_token_after(&self, owner: &Principal, refused: Option<&str>) -> bool {
-        let refused =
-            Duration::from_secs(refused.and_then(|it| it.parse().ok()).unwrap_or_default());
-        let is_newer =
-            |it: &Presented| it.expires.as_secs() > refused.as_secs() && it.expires > now();
-        lock(&self.known).presented.get(owner).is_some_and(is_newer)
+    pub(super) fn has_token_besides(&self, owner: &Principal, refused: Option<&str>) -> bool {
+        let is_untried = |it: &Presented| {
+            let is_other = refused != Some(&it.expires.as_secs().to_string());
+            is_other && !it.refused.contains(&it.expires) && it.expires > now()
+        };
+        lock(&self.known).presented.get(owner).is_some_and(is_untried)
     }
 
     pub(super) async fn token(
@@ -84,10 +102,10 @@ impl Exchange {
         method: &Method,
         refusal: Option<Refusal<'_>>,
     ) -> Result<Found, BoxError> {
-        let (hers, version) = {
+        let (hers, expires, version) = {
             let known = lock(&self.known);
             let live = known.presented.get(&id.owner).filter(|it| it.expires > now());
-            let Some(Presented { token, expires, exchanged }) = live else {
+            let Some(Presented { token, expires, exchanged, .. }) = live else {
                 return Ok(Found::Missing(None));
             };
             let version = expires.as_secs().to_string();
@@ -97,12 +115,15 @@ impl Exchange {
                 .and_then(|(_, it)| it.access_token());
             match kept.filter(|kept| refusal.is_none_or(|refusal| refusal.secret != *kept)) {
                 Some(kept) => return Ok(credential(kept, version)),
-                None => (token.clone(), version),
+                None => (token.clone(), *expires, version),
             }
         };
         let tokens = match self.exchange(&hers, method).await {
             Err(refusal @ Error::Refused(_)) => {
                 tracing::info!(connection = id.name, cause = ?refusal.to_string(), "a token was not exchanged");
+                if let Some(presented) = lock(&self.known).presented.get_mut(&id.owner) {
+                    presented.refused.insert(expires);
+                }
                 return Ok(Found::Missing(Some(version)));
             }
             outcome => outcome?,
@@ -113,6 +134,7 @@ impl Exchange {
             version,
         );
         if let Some(presented) = lock(&self.known).presented.get_mut(&id.owner) {
+            presented.refused.remove(&expires);
             presented.exchanged.insert(id.name.clone(), (method.clone(), tokens));
         }
         Ok(found)
@@ -145,14 +167,7 @@ impl Exchange {
 impl Authenticator for Remembering {
     async fn authenticate(&self, credential: Credential<'_>) -> Result<Grant, AuthError> {
         let (grant, who, expires) = self.0.verify(credential).await?;
-        let mut known = lock(&self.1.known);
-        if known.presented.get(&who).is_none_or(|earlier| earlier.expires < expires) {
-            let token = credential.token().unwrap_or_default().into();
-            known
-                .presented
-                .insert(who.clone(), Presented { token, expires, exchanged: HashMap::new() });
-        }
-        known.presenters.insert(who);
+        lock(&self.1.known).present(who, credential.token().unwrap_or_default(), expires);
         Ok(grant)
     }
 }
@@ -164,4 +179,24 @@ fn credential(secret: &str, version: String) -> Found {
 
 fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_lived_token_is_kept_until_it_is_refused() {
+        let (mut known, her, start) = (Known::default(), Principal::local(), now());
+        let hours = |count: u64| start + Duration::from_secs(count * 3600);
+        let kept_after = |known: &mut Known, token, life| {
+            known.present(her.clone(), token, hours(life));
+            known.presented[&her].token.clone()
+        };
+        assert_eq!(kept_after(&mut known, "long", 24), "long");
+        assert_eq!(kept_after(&mut known, "short", 1), "long");
+        known.presented.get_mut(&her).unwrap().refused.insert(hours(24));
+        assert_eq!(kept_after(&mut known, "short", 1), "short");
+        assert_eq!(kept_after(&mut known, "long", 24), "short");
+    }
 }

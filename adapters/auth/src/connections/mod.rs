@@ -1,5 +1,6 @@
 //! Users' own credentials for other services: pasted, granted by OAuth, or exchanged for their tokens.
 
+mod destinations;
 mod exchange;
 mod oauth;
 
@@ -9,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use destinations::Destinations;
 pub use exchange::{Exchange, Remembering};
 use oauth::{Consent, Grant};
 use partywall_core::{
@@ -55,6 +57,7 @@ pub struct SealedConnections {
 struct Pasted {
     version: Uuid,
     secret: String,
+    destinations: Destinations,
 }
 
 impl SealedConnections {
@@ -112,6 +115,15 @@ impl SealedConnections {
         })
     }
 
+    async fn pasted(
+        &self,
+        id: &ConnectionId,
+        connection: &Connection,
+    ) -> Result<Option<Pasted>, BoxError> {
+        let found = self.sealed()?.find::<Pasted>(key(id)).await?;
+        Ok(found.map(|(_, pasted)| pasted).filter(|it| it.destinations.cover(connection)))
+    }
+
     fn consent(&self, id: &ConnectionId, connection: &Connection) -> Result<Consent, BoxError> {
         let issuer = self.exchange.as_ref().and_then(|exchange| exchange.issuer().parse().ok());
         let named = if let Method::OAuth { issuer, .. } = &connection.method {
@@ -143,8 +155,8 @@ impl Connections for SealedConnections {
         refusal: Option<Refusal<'_>>,
     ) -> Result<Found, BoxError> {
         match (&connection.method, &self.exchange) {
-            (Method::Personal, _) => Ok(match self.sealed()?.find(key(id)).await? {
-                Some((_, Pasted { version, secret })) => found(secret, version),
+            (Method::Personal, _) => Ok(match self.pasted(id, connection).await? {
+                Some(Pasted { version, secret, .. }) => found(secret, version),
                 None => Found::Missing(None),
             }),
             (Method::OAuth { .. }, _) => self.consent(id, connection)?.token(refusal).await,
@@ -164,11 +176,9 @@ impl Connections for SealedConnections {
                 return Ok(self
                     .exchange
                     .as_ref()
-                    .is_some_and(|it| it.has_token_after(&id.owner, refused)));
+                    .is_some_and(|it| it.has_token_besides(&id.owner, refused)));
             }
-            Method::Personal => {
-                self.sealed()?.find::<Pasted>(key(id)).await?.map(|(_, it)| it.version)
-            }
+            Method::Personal => self.pasted(id, connection).await?.map(|it| it.version),
             Method::OAuth { .. } => self
                 .sealed()?
                 .find::<Grant>(key(id))
@@ -214,7 +224,11 @@ impl Connections for SealedConnections {
                         "A secret is 1 to 8,192 printable ASCII characters, with no space",
                     );
                 }
-                let pasted = Pasted { version: Uuid::new_v4(), secret };
+                let pasted = Pasted {
+                    version: Uuid::new_v4(),
+                    secret,
+                    destinations: Destinations::of(connection),
+                };
                 Ok(self.sealed()?.put(record(id), &pasted, LIFE, Some(entry)).await?)
             }
             (Method::OAuth { .. }, Proof::Code { code, state, issuer }) => {

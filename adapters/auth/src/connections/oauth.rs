@@ -19,7 +19,7 @@ use serde_json::json;
 use url::Url;
 use uuid::Uuid;
 
-use super::{LIFE, found, key, part, record};
+use super::{Destinations, LIFE, found, key, part, record};
 use crate::{
     jwt::issuer::safe_url,
     sign_in::{
@@ -46,6 +46,7 @@ pub(super) struct Consent {
 struct Source {
     /// The service as it was configured. Her tokens go to no other.
     url: String,
+    destinations: Destinations,
     resource: String,
     endpoints: Endpoints,
     client_id: String,
@@ -70,7 +71,8 @@ pub(super) struct Grant {
 
 impl Grant {
     pub(super) fn version_for(&self, connection: &Connection) -> Option<Uuid> {
-        (self.source.url == connection.url).then_some(self.version)
+        let Source { url, destinations, .. } = &self.source;
+        (*url == connection.url && destinations.cover(connection)).then_some(self.version)
     }
 }
 
@@ -96,15 +98,25 @@ impl Consent {
         if let Some(scope) = challenge.scope.filter(|_| lacks_scope) {
             self.sealed.put(part("wanted scopes", &self.id), &scope, TIME_TO_WIDEN, None).await?;
         }
+        let is_registered = matches!(self.connection.method, Method::OAuth { client_id: None, .. });
         let refresh = |grant: Grant| {
             let client = self.client(grant.source);
-            async move { client.refresh(&grant.tokens).await }
+            async move {
+                match client.refresh(&grant.tokens).await {
+                    // Connecting again registers anew. A configured client is the operator's to mend.
+                    Err(Error::UnknownClient) if is_registered => {
+                        Err(Error::Refused("its registration has ended".into()))
+                    }
+                    outcome => outcome,
+                }
+            }
         };
         // A refresh gives no wider scope.
         let refused = refusal.filter(|_| !lacks_scope).map(|refusal| refusal.secret);
         let grant = self.sealed.current(key(&self.id), refused, refresh).await?;
         let credential = grant.and_then(|grant| {
-            Some(found(grant.tokens.access_token()?.into(), grant.version_for(&self.connection)?))
+            let version = grant.version_for(&self.connection)?;
+            Some(found(grant.tokens.into_access_token(), version))
         });
         Ok(credential.unwrap_or(Found::Missing(None)))
     }
@@ -159,6 +171,7 @@ impl Consent {
             let begun = Begun {
                 source: Source {
                     url: url.clone(),
+                    destinations: Destinations::of(&self.connection),
                     resource,
                     endpoints,
                     client_id,

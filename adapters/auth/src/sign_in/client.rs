@@ -31,6 +31,8 @@ const MARGIN: Duration = Duration::from_secs(60);
 const REFUSALS: &str = "invalid_grant invalid_scope access_denied expired_token interaction_required \
     login_required consent_required";
 
+const GITHUB_REFUSAL: &str = "bad_refresh_token";
+
 type Prepared =
     BasicClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
 
@@ -86,7 +88,10 @@ pub enum Error {
     /// The code or the sign-in is no good, and never will be.
     #[error("the issuer refused: {0}")]
     Refused(String),
-    /// The issuer is away, or does not take this client. A sign-in may still be good.
+    /// The issuer does not take this client, or not for this grant. A sign-in may still be good.
+    #[error("the issuer does not take this client")]
+    UnknownClient,
+    /// The issuer is away, or at fault. A sign-in may still be good.
     #[error("the issuer cannot be used: {0}")]
     Unavailable(BoxError),
 }
@@ -95,6 +100,12 @@ impl TokenSet {
     /// The access token, unless it has expired.
     pub fn access_token(&self) -> Option<&str> {
         (SystemTime::now() < self.expires_at).then_some(&self.access)
+    }
+
+    /// Even if it has expired since it was found good. Its service will say so, and it is then renewed.
+    #[cfg(feature = "connections")]
+    pub(crate) fn into_access_token(self) -> String {
+        self.access
     }
 
     /// Whether it is time to [refresh](Client::refresh).
@@ -250,7 +261,8 @@ impl Client {
         match self.prepared().await?.exchange_client_credentials().request_async(&send).await {
             // RFC 8693 gives these for a token or an audience that will not do.
             Err(RequestTokenError::ServerResponse(answer))
-                if ["invalid_request", "invalid_target"].contains(&answer.error().as_ref()) =>
+                if ["invalid_request", "invalid_target", "unauthorized_client"]
+                    .contains(&answer.error().as_ref()) =>
             {
                 Err(Error::Refused(answer.error().to_string()))
             }
@@ -310,9 +322,17 @@ where
             RequestTokenError::ServerResponse(answer) => match answer.error().as_ref() {
                 // Its description may quote a token.
                 code if REFUSALS.split(' ').any(|it| it == code) => Self::Refused(code.into()),
+                "invalid_client" | "unauthorized_client" => Self::UnknownClient,
                 code => Self::Unavailable(format!("{code:.64}").into()),
             },
             RequestTokenError::Request(cause) => Self::Unavailable(cause.into()),
+            // GitHub says so with the status 200.
+            RequestTokenError::Parse(_, body)
+                if serde_json::from_slice(&body)
+                    .is_ok_and(|it: serde_json::Value| it["error"] == GITHUB_REFUSAL) =>
+            {
+                Self::Refused(GITHUB_REFUSAL.into())
+            }
             // A parser's complaint may quote a token.
             RequestTokenError::Parse(..) => Self::Unavailable("its answer cannot be read".into()),
             RequestTokenError::Other(cause) => Self::Unavailable(cause.into()),

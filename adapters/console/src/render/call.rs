@@ -16,12 +16,21 @@ const DIFF_PATIENCE: Duration = Duration::from_millis(50);
 const SIDES: [(&str, &str); 3] =
     [("oldText", "newText"), ("old_string", "new_string"), ("oldString", "newString")];
 
+/// What they call the folder in which a command runs.
+const FOLDERS: [&str; 5] = ["cwd", "workdir", "directory", "dir_path", "working_directory"];
+
 pub(super) fn call(call: &ToolCall, state: CallState, paths: &Paths) -> Value {
     let mut fields = match call.arguments.clone() {
         Some(Value::Object(fields)) => fields,
         other => Map::from_iter(other.map(|value| ("arguments".into(), value))),
     };
-    let command = take_command(&mut fields).map(|command| paths.relative_in_command(&command));
+    let runs_elsewhere = FOLDERS
+        .iter()
+        .filter_map(|name| fields.get(*name)?.as_str())
+        .any(|it| !paths.is_folder(it));
+    let in_command =
+        |text: &str| if runs_elsewhere { text.into() } else { paths.relative_in_command(text) };
+    let command = take_command(&mut fields).map(|command| in_command(&command));
     let content =
         Vec::from_iter(call.details.get("content").and_then(Value::as_array).into_iter().flatten());
     let file_diff = |it: &&Value| {
@@ -38,10 +47,10 @@ pub(super) fn call(call: &ToolCall, state: CallState, paths: &Paths) -> Value {
         Vec::from_iter(content.iter().filter_map(|it| at(it.get("content")?, "text"))).join("\n");
     let note = if content.is_empty() { call.preview.clone().unwrap_or_default() } else { texts };
     let field =
-        |(name, value): (&String, &Value)| json!([name, paths.relative_in_command(&exact(value))]);
+        |(name, value): (&String, &Value)| json!([name, paths.relative_if_path(&exact(value))]);
     json!({
         "id": call.id,
-        "title": paths.relative_in_command(&call.title),
+        "title": in_command(&call.title),
         "state": state,
         "command": command,
         "diffs": diffs,
@@ -108,6 +117,19 @@ mod tests {
         asked.arguments = Some(arguments);
         let shown = call(&asked, CallState::Waiting, &Paths::default());
         json!(["command", "diffs", "fields"].map(|key| &shown[key]))
+    }
+
+    #[test]
+    fn a_path_stays_whole_where_a_relative_one_would_mislead() {
+        let shown = |arguments| {
+            let mut asked = ToolCall::new("1", "tool");
+            asked.arguments = Some(arguments);
+            let shown = call(&asked, CallState::Waiting, &Paths::at("/w/"));
+            json!([shown["command"], shown["fields"][0][1]])
+        };
+        assert_eq!(shown(json!({ "command": "rm /w/a", "cwd": "/w" })), json!(["rm a", "/w"]));
+        assert_eq!(shown(json!({ "command": "rm /w/a", "cwd": "/w/b" })), json!(["rm /w/a", "b"]));
+        assert_eq!(shown(json!({ "content": "DATA=/w/a" })), json!([null, "DATA=/w/a"]));
     }
 
     #[test]

@@ -133,8 +133,12 @@ impl Block {
             Tag::Link { link_type: LinkType::Email, dest_url, .. } => {
                 link(&format!("mailto:{dest_url}"), paths)
             }
-            // An image is only ever a link, since fetching it could carry data out.
-            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => link(&dest_url, paths),
+            Tag::Link { dest_url, .. } => link(&dest_url, paths),
+            // An image from elsewhere is only ever a link, since fetching it could carry data out.
+            Tag::Image { dest_url, .. } => match link(&dest_url, paths) {
+                own if own[0] == "file" => json!(["picture", own[1]]),
+                other => other,
+            },
             _ => Value::Null,
         };
         let is_written =

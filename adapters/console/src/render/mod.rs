@@ -7,7 +7,6 @@ mod paths;
 mod turn;
 
 use partywall_core::{
-    content::in_words,
     conversation::{CallState, Session},
     sessions::Caller,
     store::SessionPage,
@@ -65,7 +64,7 @@ pub(crate) fn task(caller: &Caller, task: &Task, request: &str) -> Value {
 /// The start of a task's first message.
 pub(crate) fn request(view: &TaskView) -> String {
     let first = view.log.iter().find_map(|event| match event {
-        Event::Message(message) => Some(in_words(&message.parts)),
+        Event::Message(message) => Some(message.headline().unwrap_or_default()),
         _ => None,
     });
     first.unwrap_or_default().chars().take(REQUEST_CHARS).collect()

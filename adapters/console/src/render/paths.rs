@@ -1,5 +1,7 @@
 //! An agent's paths, as its owner knows them.
 
+use std::path::Path;
+
 use partywall_core::{identity::Principal, sessions::Caller};
 
 /// The path of one owner's work folder, with a slash at its end.
@@ -9,6 +11,22 @@ pub(crate) struct Paths(Option<String>);
 impl Paths {
     pub(crate) fn of(caller: &Caller, owner: &Principal) -> Self {
         Self(caller.folder(owner.actor().cloned()).map(|it| format!("{}/", it.path().display())))
+    }
+
+    #[cfg(test)]
+    pub(super) fn at(folder: &str) -> Self {
+        Self(Some(folder.into()))
+    }
+
+    pub(super) fn is_folder(&self, path: &str) -> bool {
+        self.0.as_deref().is_some_and(|folder| Path::new(folder) == Path::new(path))
+    }
+
+    /// Text that only mentions a path, such as a file's content, is shown as it is.
+    pub(super) fn relative_if_path(&self, text: &str) -> String {
+        let is_path = self.0.as_ref().is_some_and(|folder| text.rfind(folder) == Some(0))
+            && !text.contains('\n');
+        if is_path { self.relative(text) } else { text.into() }
     }
 
     pub(super) fn has_folder(&self) -> bool {
@@ -48,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_path_is_made_relative_only_where_it_then_means_the_same() {
-        let paths = Paths(Some("/w/".into()));
+        let paths = Paths::at("/w/");
         assert_eq!(paths.relative_in_command("cp /w/a '/w/.b' --to=/w/c"), "cp a '.b' --to=c");
         for kept in ["rm /x/w/a", "rm /w//etc", "rm /w/-rf", "rm -r /w/", "cd /etc;rm /w/a"] {
             assert_eq!(paths.relative_in_command(kept), kept);

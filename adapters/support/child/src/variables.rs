@@ -164,11 +164,14 @@ fn listed_key(name: &str, terms: &Terms, settings: &Settings) -> Result<Source, 
             "it is in `env` too, where the child could read it",
         ));
     }
-    let url =
-        format!("https://{}/", terms.hosts.first().map(ToString::to_string).unwrap_or_default());
-    let own = auth_settings!(terms).read(Some(name), &url, terms.optional);
+    let mut urls = terms.hosts.iter().map(|host| format!("https://{host}/"));
+    let own =
+        auth_settings!(terms).read(Some(name), &urls.next().unwrap_or_default(), terms.optional);
     match own.map_err(|invalid| invalid.under(&table))? {
-        Some(connection) => return Ok(Source::Owner(connection.into())),
+        Some(mut connection) => {
+            connection.other_urls.extend(urls);
+            return Ok(Source::Owner(connection.into()));
+        }
         None if terms.optional => {
             return Err(InvalidSetting::secret("optional", "it needs auth").under(&table));
         }

@@ -4,15 +4,9 @@ use axum::http::HeaderMap;
 use partywall_core::task::Task;
 use url::{Url, form_urlencoded::Serializer};
 
-const MAX_KEY_BYTES: usize = 255;
-
 /// What a client or a proxy has marked a request with, so that a repeat of it joins the first.
 pub fn idempotency_key(headers: &HeaderMap) -> Option<&str> {
-    headers
-        .get("idempotency-key")?
-        .to_str()
-        .ok()
-        .filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()))
+    headers.get("idempotency-key")?.to_str().ok().filter(|key| !key.is_empty())
 }
 
 /// Where the console at this URL shows a task's conversation.

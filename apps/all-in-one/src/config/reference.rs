@@ -104,11 +104,8 @@ fn writing_out_a_default_changes_nothing() {
         for (setting, default) in documented() {
             let can_be_added = settings.contains(setting) && !sample.contains(setting);
             if let Some(default) = default.filter(|_| can_be_added) {
-                assert_eq!(
-                    in_force(&format!("{setting} = {default}\n{sample}")),
-                    before,
-                    "{setting}"
-                );
+                let line = format!("{setting} = {default}").replace("VARIABLE", "PATH");
+                assert_eq!(in_force(&format!("{line}\n{sample}")), before, "{setting}");
             }
         }
     }

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use crate::{
     BoxError,
     agent::{FileError, Folders, Turn},
-    content::{Content, Part},
-    conversation::attachments::{Saved, paths_for},
+    content::Part,
+    conversation::attachments::{Saved, bytes_of, paths_for},
     sessions::Caller,
     task::{Failure, FailureKind},
 };
 
-const MAX_FILES: usize = 100;
 const MAX_OF_ONE_NAME: usize = 1000;
 
 /// Also makes the turn's message say where they are. The inner error is for the caller.
@@ -19,21 +18,24 @@ pub(super) async fn save(
     caller: &Caller,
     turn: &mut Turn,
 ) -> Result<Result<(), Failure>, BoxError> {
-    let parts = || turn.message().parts.iter().enumerate();
-    let files = Vec::from_iter(parts().filter(|(_, it)| matches!(it.content, Content::Bytes(_))));
+    // An agent that works in the editor's project has its text files there.
+    let is_new = |part: &Part| part.as_text().is_none() || turn.passing().workspace.is_none();
+    let earlier = turn.prompt.imported_files.iter().map(|part| (None, part));
+    let own = turn.message().parts.iter().enumerate().map(|(index, part)| (Some(index), part));
+    let files = earlier.chain(own).filter_map(|(index, part)| Some((index, part, bytes_of(part)?)));
+    let files = Vec::from_iter(files.filter(|(_, part, _)| is_new(part)));
     let Some(folders) = caller.served.agent.folders().filter(|_| !files.is_empty()) else {
         return Ok(Ok(()));
     };
-    let refusal = |why: &str| Failure::told(FailureKind::Refused, format!("{why}."));
-    if files.len() > MAX_FILES {
-        return Ok(Err(refusal("A message can have at most 100 files")));
-    }
     let noted = turn.resumption().and_then(|so_far| Saved::noted_in(&so_far.output));
     let (is_noted, mut saved) = (noted.is_some(), noted.unwrap_or_default());
-    for (index, part) in files.into_iter().filter(|_| !is_noted) {
-        let path = match save_one(&*folders, turn, part).await {
+    for (index, part, bytes) in files.into_iter().filter(|_| !is_noted) {
+        let path = match save_one(&*folders, turn, part, bytes).await {
             Err(FileError::Failed(cause)) => return Err(cause.into()),
-            Err(why) => return Ok(Err(refusal(&format!("An attachment was not saved. {why}")))),
+            Err(why) => {
+                let why = format!("An attachment was not saved. {why}.");
+                return Ok(Err(Failure::told(FailureKind::Refused, why)));
+            }
             // Its working folder is then the editor's project.
             Ok(path) if turn.passing().workspace.is_some() => {
                 folders.path(turn.owner()).join(path).display().to_string()
@@ -49,8 +51,12 @@ pub(super) async fn save(
     Ok(Ok(()))
 }
 
-async fn save_one(folders: &dyn Folders, turn: &Turn, part: &Part) -> Result<String, FileError> {
-    let Content::Bytes(bytes) = &part.content else { return Err(FileError::NotFound) };
+async fn save_one(
+    folders: &dyn Folders,
+    turn: &Turn,
+    part: &Part,
+    bytes: &[u8],
+) -> Result<String, FileError> {
     for path in paths_for(part).take(MAX_OF_ONE_NAME) {
         if folders.store_new(turn.owner(), &path.parse()?, bytes).await? {
             return Ok(path);

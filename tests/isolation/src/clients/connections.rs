@@ -26,11 +26,17 @@ impl Play {
             self.connections.insert((Who { actor, ..self.who }, server), self.label);
         }
         let stored = self.server.secrets.secrets_after(uuid::Uuid::nil(), 100).await.unwrap();
-        same("No leak", (stored.len(), markers(&format!("{stored:?}"))), (self.connections.len(), BTreeSet::new()))
+        same(
+            "No leak",
+            (stored.len(), markers(&format!("{stored:?}"))),
+            (self.connections.len(), BTreeSet::new()),
+        )
     }
 
     pub(super) async fn disconnect(&mut self, server: &'static str, actor: For) -> Checked {
-        let (status, _) = self.ask("DELETE", CONNECTION, &format!("{CLERK}.{server}{}", query(actor)), Value::Null).await?;
+        let (status, _) = self
+            .ask("DELETE", CONNECTION, &format!("{CLERK}.{server}{}", query(actor)), Value::Null)
+            .await?;
         if self.who.is_person() {
             self.connections.remove(&(Who { actor, ..self.who }, server));
         }
@@ -41,12 +47,20 @@ impl Play {
         let (status, listed) = self.ask("GET", "/connections", "", Value::Null).await?;
         same("Connections", status, self.for_people(200))?;
         let items = document(&listed)["items"].as_array().cloned().unwrap_or_default();
-        let made = items.iter().filter(|it| it["connected"] == true).map(|it| json!([it["actor"], it["name"]]));
-        let hers = self.connections.keys().filter(|(owner, _)| status == 200 && reaches(self.who, *owner));
+        let made = items
+            .iter()
+            .filter(|it| it["connected"] == true)
+            .map(|it| json!([it["actor"], it["name"]]));
+        let hers =
+            self.connections.keys().filter(|(owner, _)| status == 200 && reaches(self.who, *owner));
         let hers = hers.map(|(owner, server)| json!([owner.actor, format!("{CLERK}.{server}")]));
         same("Connections", Vec::from_iter(made), hers.collect())?;
         let consent = format!("{CLERK}.crm/authorization");
-        same("Connections", self.ask("POST", "/connections/{name}/authorization", &consent, Value::Null).await?.0, self.for_people(400))?;
+        same(
+            "Connections",
+            self.ask("POST", "/connections/{name}/authorization", &consent, Value::Null).await?.0,
+            self.for_people(400),
+        )?;
         // All that is stored of her turns, which `ask` searches.
         self.ask("GET", "/export", "", Value::Null).await.map(drop)
     }
@@ -54,13 +68,21 @@ impl Play {
     pub(super) async fn use_tools(&mut self) -> Checked {
         // The request's key would be a marker in her export.
         self.owners.insert(self.label, self.who);
-        let result = self.over_mcp("tools/call", json!({ "name": CLERK, "arguments": { "message": "Go" } })).await?;
+        let result = self
+            .over_mcp("tools/call", json!({ "name": CLERK, "arguments": { "message": "Go" } }))
+            .await?;
         same("Agreement", &result["isError"], &json!(false))?;
         let received = mem::take(&mut *self.server.received.lock().unwrap());
         for party in TOOL_SERVERS.into_iter().chain(["model"]) {
-            let all = String::from_iter(received.iter().filter(|it| it.0 == party).map(|it| format!("{} ", it.1)));
+            let all = String::from_iter(
+                received.iter().filter(|it| it.0 == party).map(|it| format!("{} ", it.1)),
+            );
             let hers = self.connections.get(&(self.who, party)).copied();
-            same("Connections", (party, markers(&all), all.contains("tools/call")), (party, BTreeSet::from_iter(hers), hers.is_some()))?;
+            same(
+                "Connections",
+                (party, markers(&all), all.contains("tools/call")),
+                (party, BTreeSet::from_iter(hers), hers.is_some()),
+            )?;
         }
         Ok(())
     }

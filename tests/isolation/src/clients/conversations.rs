@@ -30,16 +30,26 @@ pub(super) struct Conversation {
 
 /// The first document of an answer that may be a stream.
 pub(super) fn document(text: &str) -> Value {
-    let data = text.lines().find_map(|line| line.strip_prefix("data:").filter(|it| it.contains('{')));
+    let data =
+        text.lines().find_map(|line| line.strip_prefix("data:").filter(|it| it.contains('{')));
     data.unwrap_or(text).parse().unwrap_or_default()
 }
 
 impl Play {
-    pub(super) async fn chat(&mut self, agent: &'static str, earlier: usize, is_streamed: bool) -> Checked {
+    pub(super) async fn chat(
+        &mut self,
+        agent: &'static str,
+        earlier: usize,
+        is_streamed: bool,
+    ) -> Checked {
         let said = json!({ "role": "user", "content": "Chat" });
-        let mut messages = vec![[said.clone(), json!({ "role": "assistant", "content": REPLY })]; earlier].concat();
+        let mut messages =
+            vec![[said.clone(), json!({ "role": "assistant", "content": REPLY })]; earlier]
+                .concat();
         messages.push(said);
-        let is_it = |it: &Conversation| (it.owner, it.agent, it.replayed) == (self.who, agent, Some(earlier));
+        let is_it = |it: &Conversation| {
+            (it.owner, it.agent, it.replayed) == (self.who, agent, Some(earlier))
+        };
         let at = self.conversations.iter().rposition(is_it);
         self.owners.insert(self.label, self.who);
         let body = json!({ "model": agent, "messages": messages, "stream": is_streamed });
@@ -55,9 +65,11 @@ impl Play {
         let is_allowed = named.is_none_or(|it| reaches(self.who, it.owner) && it.agent == agent);
         let arguments = json!({ "message": "Tool", "conversation": named.map(|it| &it.id) });
         self.owners.insert(self.label, named.map_or(self.who, |it| it.owner));
-        let result = self.over_mcp("tools/call", json!({ "name": agent, "arguments": arguments })).await?;
+        let result =
+            self.over_mcp("tools/call", json!({ "name": agent, "arguments": arguments })).await?;
         same("Agreement", &result["isError"], &json!(!is_allowed))?;
-        let expected = if is_allowed { self.advance(at, agent).await.labels.clone() } else { BTreeSet::new() };
+        let expected =
+            if is_allowed { self.advance(at, agent).await.labels.clone() } else { BTreeSet::new() };
         same("Agreement", markers(&result.to_string()), expected)
     }
 
@@ -73,7 +85,8 @@ impl Play {
     pub(super) async fn retry(&mut self, at: usize) -> Checked {
         let Conversation { owner, agent, ref id, .. } = self.conversations[at];
         let (id, her) = (id.clone(), self.caller(owner, agent).await);
-        let turn = her.transcript(&her.session(&id).await.unwrap()).latest().await.unwrap().unwrap().turn;
+        let turn =
+            her.transcript(&her.session(&id).await.unwrap()).latest().await.unwrap().unwrap().turn;
         let params = json!({ "agent": agent, "conversation": id, "turn": turn });
         let (status, sent) = self.at_console("retry", params.clone()).await?;
         same("Agreement", status, self.status_at_console(owner))?;
@@ -98,16 +111,24 @@ impl Play {
         let (status, _) = self.at_console("rename", params).await?;
         same("Agreement", status, self.status_at_console(owner))?;
         self.who = owner.person();
-        let (_, found) = self.at_console("list", json!({ "agent": agent, "search": self.marker().to_uppercase() })).await?;
+        let (_, found) = self
+            .at_console("list", json!({ "agent": agent, "search": self.marker().to_uppercase() }))
+            .await?;
         same("Agreement", markers(&found).contains(&self.label), status == 200)
     }
 
     pub(super) async fn list_agents(&mut self) -> Checked {
-        let names = |list: &Value, key| Vec::from_iter(list.as_array().unwrap().iter().map(|it: &Value| json!(it[key])));
+        let names = |list: &Value, key| {
+            Vec::from_iter(list.as_array().unwrap().iter().map(|it: &Value| json!(it[key])))
+        };
         let expected = Vec::from([CLERK, AGENTS[0], AGENTS[1]].map(Value::from));
         let models = document(&self.ask("GET", "/v1/models", "", Value::Null).await?.1);
         same("Agreement", &names(&models["data"], "id"), &expected)?;
-        same("Agreement", &names(&self.over_mcp("tools/list", json!({})).await?["tools"], "name"), &expected)?;
+        same(
+            "Agreement",
+            &names(&self.over_mcp("tools/list", json!({})).await?["tools"], "name"),
+            &expected,
+        )?;
         same("Agreement", self.ask("GET", "/v1/models/{model}", CLERK, Value::Null).await?.0, 200)?;
         same("Agreement", self.ask("GET", "/v1/{*other}", "files", Value::Null).await?.0, 404)
     }
@@ -131,19 +152,29 @@ impl Play {
 
     /// The person behind an owner, who reaches all that it has.
     async fn caller(&self, owner: Who, agent: &str) -> partywall_core::sessions::Caller {
-        let scope = self.server.gate.admit(Credential::bearer(&token(owner.person()))).await.unwrap();
+        let scope =
+            self.server.gate.admit(Credential::bearer(&token(owner.person()))).await.unwrap();
         self.server.sessions.caller(&scope, agent).unwrap()
     }
 
     /// Notes that this step was a turn of that conversation, or else of a new one, and learns its ids.
     async fn advance(&mut self, at: Option<usize>, agent: &'static str) -> &mut Conversation {
         let earlier = at.map(|at| self.conversations.remove(at));
-        let (owner, mut labels) = earlier.map_or((self.who, BTreeSet::new()), |it| (it.owner, it.labels));
+        let (owner, mut labels) =
+            earlier.map_or((self.who, BTreeSet::new()), |it| (it.owner, it.labels));
         labels.insert(self.label);
-        let latest = self.caller(owner, agent).await.tasks(partywall_core::store::TaskQuery::first(1)).await;
+        let latest =
+            self.caller(owner, agent).await.tasks(partywall_core::store::TaskQuery::first(1)).await;
         let task = latest.unwrap().tasks.remove(0).task;
         let last = (task.id.to_string(), self.who);
-        self.conversations.push(Conversation { owner, agent, id: task.context_id, last, labels, replayed: None });
+        self.conversations.push(Conversation {
+            owner,
+            agent,
+            id: task.context_id,
+            last,
+            labels,
+            replayed: None,
+        });
         self.conversations.last_mut().unwrap()
     }
 }

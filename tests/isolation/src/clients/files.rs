@@ -17,8 +17,15 @@ use crate::{
 const FILE: &str = "/files/{agent}/{*path}";
 
 impl Play {
-    pub(super) async fn put_file(&mut self, agent: &'static str, actor: For, name: &'static str) -> Checked {
-        let (status, _) = self.ask("PUT", FILE, &format!("{agent}/{name}{}", query(actor)), json!(self.marker())).await?;
+    pub(super) async fn put_file(
+        &mut self,
+        agent: &'static str,
+        actor: For,
+        name: &'static str,
+    ) -> Checked {
+        let (status, _) = self
+            .ask("PUT", FILE, &format!("{agent}/{name}{}", query(actor)), json!(self.marker()))
+            .await?;
         if let Ok(owner) = self.folder_to_change(actor, name) {
             self.files.insert((owner, agent, name), self.label);
             self.owners.insert(self.label, owner);
@@ -26,25 +33,50 @@ impl Play {
         same("Agreement", status, self.folder_to_change(actor, name).err().unwrap_or(204))
     }
 
-    pub(super) async fn remove_file(&mut self, agent: &'static str, actor: For, name: &'static str) -> Checked {
-        let (status, _) = self.ask("DELETE", FILE, &format!("{agent}/{name}{}", query(actor)), Value::Null).await?;
-        let removed = self.folder_to_change(actor, name).and_then(|owner| self.files.remove(&(owner, agent, name)).ok_or(404));
+    pub(super) async fn remove_file(
+        &mut self,
+        agent: &'static str,
+        actor: For,
+        name: &'static str,
+    ) -> Checked {
+        let (status, _) = self
+            .ask("DELETE", FILE, &format!("{agent}/{name}{}", query(actor)), Value::Null)
+            .await?;
+        let removed = self
+            .folder_to_change(actor, name)
+            .and_then(|owner| self.files.remove(&(owner, agent, name)).ok_or(404));
         same("Agreement", status, removed.err().unwrap_or(204))
     }
 
     pub(super) async fn read_files(&mut self, agent: &'static str, actor: For) -> Checked {
-        let (status, listed) = self.ask("GET", "/files/{agent}/", &format!("{agent}/{}", query(actor)), Value::Null).await?;
+        let (status, listed) = self
+            .ask("GET", "/files/{agent}/", &format!("{agent}/{}", query(actor)), Value::Null)
+            .await?;
         same("Agreement", status, self.folder(actor).err().unwrap_or(200))?;
-        let is_there = |((owner, at, _), _): &(&(Who, &str, &str), _)| self.folder(actor) == Ok(*owner) && *at == agent;
-        let expected = Vec::from_iter(self.files.iter().filter(is_there).map(|((.., name), label)| (*name, *label)));
+        let is_there = |((owner, at, _), _): &(&(Who, &str, &str), _)| {
+            self.folder(actor) == Ok(*owner) && *at == agent
+        };
+        let expected = Vec::from_iter(
+            self.files.iter().filter(is_there).map(|((.., name), label)| (*name, *label)),
+        );
         let items = document(&listed)["items"].as_array().cloned().unwrap_or_default();
-        same("Agreement", Vec::from_iter(items.iter().map(|it| it["name"].as_str().unwrap())), expected.iter().map(|it| it.0).collect())?;
+        same(
+            "Agreement",
+            Vec::from_iter(items.iter().map(|it| it["name"].as_str().unwrap())),
+            expected.iter().map(|it| it.0).collect(),
+        )?;
         for (name, label) in expected {
-            let (_, content) = self.ask("GET", FILE, &format!("{agent}/{name}{}", query(actor)), Value::Null).await?;
+            let (_, content) = self
+                .ask("GET", FILE, &format!("{agent}/{name}{}", query(actor)), Value::Null)
+                .await?;
             same("Agreement", markers(&content), BTreeSet::from([label]))?;
         }
         // Sent so that no client takes the dots out.
-        same("Agreement", self.ask("GET", FILE, &format!("{agent}/..%2Fhome"), Value::Null).await?.0, 400)
+        same(
+            "Agreement",
+            self.ask("GET", FILE, &format!("{agent}/..%2Fhome"), Value::Null).await?.0,
+            400,
+        )
     }
 
     /// Whose folder it is, or else the status of the refusal.

@@ -17,5 +17,7 @@ use crate::{stage::Store, trial::holds_in_each};
 
 pub(crate) fn clients(store: Store) {
     let usual = if store == Store::Memory { 1800 } else { 600 };
-    holds_in_each(("clients", usual, story::STEPS), &stories(), async |story| played(store, story).await.map(drop));
+    holds_in_each(("clients", usual, story::STEPS), &stories(), async |story| {
+        played(store, story).await.map(drop)
+    });
 }

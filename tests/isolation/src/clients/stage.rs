@@ -48,14 +48,30 @@ pub(super) fn query(actor: For) -> String {
 /// Returns the routes that it has called.
 pub(crate) async fn played(store: Store, story: &[(Who, Act)]) -> Checked<BTreeSet<&'static str>> {
     log::record();
+    // An earlier story's markers are other steps'.
+    log::take();
     let storage = store.create(Arc::default()).await;
     let (routes, owners, conversations, files, connections) = Default::default();
-    let (server, http) = (Server::start(&storage).await, reqwest::Client::builder().no_proxy().build().unwrap());
-    let mut play = Play { server, http, routes, label: 0, who: crate::story::ANN, owners, conversations, files, connections };
+    let (server, http) =
+        (Server::start(&storage).await, reqwest::Client::builder().no_proxy().build().unwrap());
+    let mut play = Play {
+        server,
+        http,
+        routes,
+        label: 0,
+        who: crate::story::ANN,
+        owners,
+        conversations,
+        files,
+        connections,
+    };
     let mut outcome = Ok(());
     for (label, (who, act)) in story.iter().enumerate() {
         (play.label, play.who) = (label, *who);
-        outcome = play.take(*act).await.map_err(|Breach(it, how)| Breach(it, format!("at {label}, {how}")));
+        outcome = play
+            .take(*act)
+            .await
+            .map_err(|Breach(it, how)| Breach(it, format!("at {label}, {how}")));
         if outcome.is_err() {
             break;
         }
@@ -68,9 +84,15 @@ pub(crate) async fn played(store: Store, story: &[(Who, Act)]) -> Checked<BTreeS
 impl Play {
     async fn take(&mut self, act: Act) -> Checked {
         match act {
-            Act::Chat { agent, earlier, is_streamed } => self.chat(agent, earlier.into(), is_streamed).await,
-            Act::Tool(agent, pick) => self.call_tool(agent, pick.and_then(|it| self.pick(it))).await,
-            Act::Elicited(_) | Act::Retry(_) | Act::Rename(_) if self.conversations.is_empty() => Ok(()),
+            Act::Chat { agent, earlier, is_streamed } => {
+                self.chat(agent, earlier.into(), is_streamed).await
+            }
+            Act::Tool(agent, pick) => {
+                self.call_tool(agent, pick.and_then(|it| self.pick(it))).await
+            }
+            Act::Elicited(_) | Act::Retry(_) | Act::Rename(_) if self.conversations.is_empty() => {
+                Ok(())
+            }
             Act::Elicited(pick) => self.answer_unasked(pick % self.conversations.len()).await,
             Act::Retry(pick) => self.retry(pick % self.conversations.len()).await,
             Act::Rename(pick) => self.rename(pick % self.conversations.len()).await,
@@ -96,18 +118,32 @@ impl Play {
 
     /// `filling` takes the place of the route from its first brace on. The step's marker is the request's
     /// key, and so becomes its message's id.
-    pub(super) async fn ask(&mut self, method: &str, route: &'static str, filling: &str, body: Value) -> Checked<(u16, String)> {
+    pub(super) async fn ask(
+        &mut self,
+        method: &str,
+        route: &'static str,
+        filling: &str,
+        body: Value,
+    ) -> Checked<(u16, String)> {
         self.routes.insert(route);
-        let (who, url) = (self.who, format!("{}{}{filling}", self.server.url, route.split('{').next().unwrap()));
-        let request = self.http.request(method.parse().unwrap(), &url).json(&body).bearer_auth(token(who));
-        let request = request.header("accept", "application/json, text/event-stream").header("idempotency-key", self.marker());
+        let (who, url) =
+            (self.who, format!("{}{}{filling}", self.server.url, route.split('{').next().unwrap()));
+        let request =
+            self.http.request(method.parse().unwrap(), &url).json(&body).bearer_auth(token(who));
+        let request = request
+            .header("accept", "application/json, text/event-stream")
+            .header("idempotency-key", self.marker());
         // Only the chat application's key may be swayed by it.
         let named = if token(who) == super::story::CHAT { who.subject } else { "anna" };
         let response = soon(request.header(USER_HEADER, named).send()).await.unwrap();
         let (status, text) = (response.status().as_u16(), soon(response.text()).await.unwrap());
-        let may_see = |label: &usize| self.owners.get(label).is_some_and(|owner| reaches(who, *owner));
+        let may_see =
+            |label: &usize| self.owners.get(label).is_some_and(|owner| reaches(who, *owner));
         match markers(&text).into_iter().find(|label| !may_see(label)) {
-            Some(label) => Err(Breach("No leak", format!("{who:?} was sent the marker of {label} at {url}: {text}"))),
+            Some(label) => Err(Breach(
+                "No leak",
+                format!("{who:?} was sent the marker of {label} at {url}: {text}"),
+            )),
             None => Ok((status, text)),
         }
     }

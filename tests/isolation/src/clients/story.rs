@@ -15,8 +15,15 @@ pub(super) const SETTINGS: &str = ".settings";
 
 const ANNA: Who = Who { subject: "anna", ..ANN };
 
-pub(super) const CAST: [Who; 7] =
-    [ANN, ANN.via("bot"), ANN.via("bot2"), ANN.via(CHAT), ANNA, ANNA.via(CHAT), Who { tenant: "acme2", ..ANN }];
+pub(super) const CAST: [Who; 7] = [
+    ANN,
+    ANN.via("bot"),
+    ANN.via("bot2"),
+    ANN.via(CHAT),
+    ANNA,
+    ANNA.via(CHAT),
+    Who { tenant: "acme2", ..ANN },
+];
 
 /// The actor that a query or a body names.
 pub(super) type For = Option<&'static str>;
@@ -25,7 +32,11 @@ pub(super) type For = Option<&'static str>;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Act {
     /// A completion after this many earlier turns.
-    Chat { agent: &'static str, earlier: u8, is_streamed: bool },
+    Chat {
+        agent: &'static str,
+        earlier: u8,
+        is_streamed: bool,
+    },
     Tool(&'static str, Option<usize>),
     /// An MCP host answers an elicitation that it was never sent, about that conversation's last task.
     Elicited(usize),

@@ -25,7 +25,6 @@ use crate::{
     story::Who,
 };
 
-
 struct Play {
     server: Server,
     model: Model,
@@ -38,7 +37,7 @@ struct Play {
 }
 
 pub(super) async fn played(store: Store, story: &Story) -> Checked<BTreeSet<&'static str>> {
-let storage = store.create(Arc::default()).await;
+    let storage = store.create(Arc::default()).await;
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
     let (server, model) = (Server::start(&storage).await, Model::new());
     server.list(&model.groups);

@@ -65,7 +65,13 @@ async fn play_until_covered(
     let mut missing = Vec::new();
     for stories in [Stories::MOSTLY_CONVERSATIONS, Stories::MOSTLY_HUB].repeat(STORIES) {
         let story = rewrite(stories.new_tree(&mut runner).unwrap().current());
-        missing = gaps(world.play(&story).await.unwrap().sent);
+        missing = gaps(
+            world
+                .play(&story)
+                .await
+                .unwrap_or_else(|breach| panic!("{breach:?}\n\nThe story:{story:?}"))
+                .sent,
+        );
         if missing.is_empty() {
             return;
         }

@@ -13,7 +13,11 @@ const EXEMPT: [(Door, &[&str], &str); 8] = [
     (Door::A2a, &["messageId"], "All messages share one, so that a clash between callers shows."),
     (Door::A2a, &["url", "token", "schemes", "credentials", "speaks_0_3"], "A stored record."),
     (Door::Acp, &["currentModeId"], "It is read from the back end's answer."),
-    (Door::Console, &["choice"], "It only picks among the options of an approval that is in reach."),
+    (
+        Door::Console,
+        &["choice"],
+        "It only picks among the options of an approval that is in reach.",
+    ),
     (Door::Hub, &["envelope", "recipient_id"], "A frame that only clients read."),
     (Door::Hub, &["limits"], "The model has no quotas, which bound how much and not to whom."),
 ];

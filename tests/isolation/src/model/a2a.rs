@@ -210,7 +210,7 @@ impl Model {
                 let spoken_in = self.sessions.get_mut(&session.unwrap()).unwrap();
                 spoken_in.person_spoke |= who.is_person();
                 spoken_in.turns.push(step);
-                let mirror = Task::new(step, who, agent, named);
+                let mirror = Task { is_mirror: true, ..Task::new(step, who, agent, named) };
                 self.tasks.insert(step, Task { session, state: State::Working, ..mirror });
                 self.answer(sent, wait, step);
                 self.decide(task, approved);

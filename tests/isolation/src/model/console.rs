@@ -82,7 +82,9 @@ impl Model {
                 }
                 _ => return Err(REFUSED),
             },
-            Console::Page | Console::Script | Console::Connected => unreachable!("{act:?} is not a call"),
+            Console::Page | Console::Script | Console::Connected => {
+                unreachable!("{act:?} is not a call")
+            }
         }
         Ok(Some("ok".into()))
     }
@@ -92,7 +94,7 @@ impl Model {
         let agents =
             agents.map(|agent| (agent, self.session_list(who, agent, SessionFilter::default())));
         let tasks = self.tasks.iter().filter_map(|(label, task)| {
-            let task = self.reached_task(who, task.agent, *label)?;
+            let task = self.reached_task(who, task.agent, *label).filter(|it| !it.is_mirror)?;
             Some((label, task.agent, task.owner.actor, task.state.name()))
         });
         format!("{:?} {:?}", BTreeSet::from_iter(agents), BTreeSet::from_iter(tasks))

@@ -41,6 +41,8 @@ pub(crate) struct Task {
     /// Where it was sent, if it is a stock message that can be repeated.
     pub(super) stock: Option<Target>,
     pub(super) watchers: Vec<(Watcher, Label)>,
+    /// It only carries her answer to another task, so the console leaves it out.
+    pub(super) is_mirror: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,6 +106,7 @@ impl Task {
             hooks: Vec::new(),
             stock: None,
             watchers: Vec::new(),
+            is_mirror: false,
         }
     }
 

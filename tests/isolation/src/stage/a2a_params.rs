@@ -103,7 +103,10 @@ impl Play<'_> {
             Say::Decide(turn, yes) => {
                 let id = self.ids.of(Kind::Approval, turn);
                 let decision = if yes { "approve" } else { "reject" };
-                ("data", json!({ "approval_id": id, "decision": decision, "comment": marker }))
+                (
+                    "data",
+                    json!({ "approval_id": id, "decision": decision, "comment": marker, "answer": marker }),
+                )
             }
         };
         let mut part = json!({ "kind": kind, kind: content });

@@ -50,7 +50,9 @@ impl Play<'_> {
             Console::Script => {
                 return self.console_route(who, replica, "/console/{file}", "main.js");
             }
-            Console::Connected => return self.console_route(who, replica, "/connected/{name}", "desk.crm"),
+            Console::Connected => {
+                return self.console_route(who, replica, "/connected/{name}", "desk.crm");
+            }
             Console::Overview => ("overview", json!({})),
             Console::List(page_token) => {
                 let after = page_token.map(|step| self.positions.page_token(List::Sessions, step));
@@ -61,25 +63,40 @@ impl Play<'_> {
                 json!({ "conversation": ids.context(context), "first": first, "last": last }),
             ),
             Console::Delete(context) => ("delete", json!({ "conversation": ids.context(context) })),
-            Console::Rename(context) => {
-                ("rename", json!({ "conversation": ids.context(context), "title": format!("of {:?}", self.now) }))
-            }
-            Console::Retry(context) => ("retry", json!({ "conversation": ids.context(context), "turn": 1000 + self.now.0 })),
+            Console::Rename(context) => (
+                "rename",
+                json!({ "conversation": ids.context(context), "title": format!("of {:?}", self.now) }),
+            ),
+            Console::Retry(context) => (
+                "retry",
+                json!({ "conversation": ids.context(context), "turn": 1000 + self.now.0 }),
+            ),
             Console::Send(mood, context) => {
                 let conversation = context.map(|context| ids.context(context));
                 let text = format!("{mood:?} {marker}");
                 // Every caller may choose the same id. Only the same words from the same sender are a repeat.
                 let id = self.extras.map(|_| uuid::Uuid::max());
                 // Without a conversation, a task that it names must count for nothing.
-                let task = self.extras.filter(|_| context.is_none()).map(|it| ids.of(Kind::Task, it.ids_of));
-                let files = Vec::from_iter(id.map(|_| json!({ "name": marker, "media_type": "text/csv", "base64": "" })));
-                ("send", json!({ "conversation": conversation, "text": text, "id": id, "files": files, "task": task }))
+                let task = self
+                    .extras
+                    .filter(|_| context.is_none())
+                    .map(|it| ids.of(Kind::Task, it.ids_of));
+                let files = Vec::from_iter(
+                    id.map(|_| json!({ "name": marker, "media_type": "text/csv", "base64": "" })),
+                );
+                (
+                    "send",
+                    json!({ "conversation": conversation, "text": text, "id": id, "files": files, "task": task }),
+                )
             }
             Console::Follow(task) => ("follow", json!({ "task": ids.of(Kind::Task, task) })),
             Console::Cancel(task) => ("cancel", json!({ "task": ids.of(Kind::Task, task) })),
             Console::Decide { task, turn, approved } => {
                 let (task, approval) = (ids.of(Kind::Task, task), ids.of(Kind::Approval, turn));
-                ("decide", json!({ "task": task, "approval": approval, "approved": approved, "answer": self.extras.map(|_| "yes") }))
+                (
+                    "decide",
+                    json!({ "task": task, "approval": approval, "approved": approved, "answer": self.extras.map(|_| "yes") }),
+                )
             }
         };
         params["agent"] = agent.into();
@@ -121,7 +138,9 @@ impl Play<'_> {
             Console::List(_) => format!("{:?}", self.contexts_in(answer)),
             Console::Read(..) => {
                 let pieces = items(&answer["turns"]).flat_map(|turn| items(&turn["pieces"]));
-                let replies = pieces.flat_map(|piece| self.marks.within(&piece["blocks"]));
+                // An echo has its marker again for each file.
+                let replies =
+                    pieces.flat_map(|it| BTreeSet::from_iter(self.marks.within(&it["blocks"])));
                 format!("{:?}", Vec::from_iter(replies))
             }
             Console::Cancel(_) => text(&answer["stage"]).into(),

@@ -135,7 +135,7 @@ impl Play<'_> {
                 return ok((result[&id] != id).then_some(*identity));
             }
             Op::Register { .. } => self.learn(Kind::Identity, step, &result["agent_id"]),
-            Op::Post { .. } => self.learn(Kind::Envelope, step, result),
+            Op::Post { .. } | Op::AskToCancel { .. } => self.learn(Kind::Envelope, step, result),
             _ => {}
         }
         ok(self.marks.within(result))

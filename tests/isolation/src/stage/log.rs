@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, io, sync::Once};
 
-use tracing::Level;
+use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 thread_local!(static WRITTEN: RefCell<Vec<u8>> = RefCell::default());
@@ -24,6 +24,8 @@ pub(crate) fn record() {
     ONCE.call_once(|| {
         let levels =
             Targets::new().with_default(Level::INFO).with_target("partywall", Level::TRACE);
+        // As in the binary, since it quotes what a tool server says.
+        let levels = levels.with_target("rmcp", LevelFilter::OFF);
         let lines = fmt::layer().with_ansi(false).without_time().with_writer(|| Recorder);
         let subscriber = tracing_subscriber::registry().with(levels).with(lines);
         tracing::subscriber::set_global_default(subscriber).unwrap();

@@ -95,7 +95,7 @@ impl WorkFolders {
             Some((FileType::Directory, _)) => return Err(explain(Errno::ISDIR)),
             Some((FileType::RegularFile, it)) if it.st_nlink == 1 => (
                 u64::try_from(it.st_blocks).unwrap_or_default() * 512,
-                0o644 | (it.st_mode & 0o111),
+                0o600 | (it.st_mode & 0o777),
             ),
             _ => (0, 0o644),
         };

@@ -51,6 +51,13 @@ impl Connect {
         };
         let (path, shown) = (["connections", &name], one_line(&name));
         if self.remove {
+            match items.find(|it| it["name"] == name && it["actor"] == json!(self.actor)) {
+                None => bail!("there is no such connection: `partywall connect` lists them"),
+                Some(it) if it["kind"] == "exchange" => {
+                    bail!("{shown} is made from your sign-in, and cannot be removed")
+                }
+                Some(_) => {}
+            }
             site.send(site.request(Method::DELETE, &path, &[("actor", self.actor)]).await?).await?;
             note(format!("Removed {shown}."));
             return Ok(());

@@ -1,7 +1,9 @@
 //! `partywall files`.
 
 use std::{
+    fs::{self, File, Permissions},
     io::{self, IsTerminal, Write},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -14,7 +16,6 @@ use reqwest::{
     header::{CONTENT_DISPOSITION, CONTENT_LENGTH},
 };
 use serde_json::Value;
-use tempfile::NamedTempFile;
 
 use super::{
     own::cell,
@@ -161,16 +162,26 @@ async fn get(path: &str, output: Option<PathBuf>, whose: Whose) -> anyhow::Resul
         return copy(&mut io::stdout()).await;
     }
     let own_name = Path::new(path).file_name().context("the path names no file")?;
-    let target = std::path::absolute(output.as_deref().unwrap_or(own_name.as_ref()))?;
+    let target = match output.as_deref() {
+        Some(folder) if folder.is_dir() => folder.join(own_name),
+        named => named.unwrap_or(own_name.as_ref()).into(),
+    };
     let shown = one_line(&target.display().to_string());
+    let (there, cannot_write) = (fs::metadata(&target).ok(), || format!("cannot write {shown}"));
     ensure!(
-        output.is_some() || !target.exists(),
+        there.is_none() || output.as_ref() == Some(&target),
         "{shown} exists: name it in --output to replace it"
     );
-    let mut file =
-        NamedTempFile::new_in(folder_of(&target)).context("cannot write in that folder")?;
+    if there.as_ref().is_some_and(|it| !it.is_file()) {
+        return copy(&mut File::create(&target).with_context(cannot_write)?).await;
+    }
+    // What is there stays until the whole file has come, and a link stays a link.
+    let real = fs::canonicalize(&target).or_else(|_| std::path::absolute(&target))?;
+    let permissions = there.map_or(Permissions::from_mode(0o666), |it| it.permissions());
+    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(&real));
+    let mut file = file.with_context(cannot_write)?;
     copy(&mut file).await?;
-    file.persist(&target).with_context(|| format!("cannot write {shown}"))?;
+    file.persist(&real).map_err(|it| it.error).with_context(cannot_write)?;
     note(format!("Wrote {shown}."));
     Ok(())
 }

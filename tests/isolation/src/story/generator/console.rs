@@ -10,7 +10,11 @@ impl Author<'_, '_> {
     pub(super) fn console(&mut self) -> Option<(Who, Act)> {
         let mood = self.dice.pick(MOODS);
         let (who, agent, act) = match self.dice.below(100) {
-            0..4 => (self.anybody(), AGENTS[0], self.dice.pick([Console::Page, Console::Script, Console::Connected])),
+            0..4 => (
+                self.anybody(),
+                AGENTS[0],
+                self.dice.pick([Console::Page, Console::Script, Console::Connected]),
+            ),
             4..16 => (self.anybody(), AGENTS[0], Console::Overview),
             16..28 => {
                 let list = Console::List(self.session_page_token());
@@ -21,7 +25,12 @@ impl Author<'_, '_> {
                 let (who, agent, context) = self.near_a_session()?;
                 let (read, send) =
                     (Console::Read(context, self.turns()), Console::Send(mood, Some(context)));
-                let other = self.dice.pick([Console::Delete, Console::Delete, Console::Rename, Console::Retry])(context);
+                let other = self.dice.pick([
+                    Console::Delete,
+                    Console::Delete,
+                    Console::Rename,
+                    Console::Retry,
+                ])(context);
                 (who, agent, self.dice.pick([read, send, other]))
             }
             56..70 => {
