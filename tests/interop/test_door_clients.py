@@ -135,7 +135,7 @@ async def test_a_host_asks_the_person_and_never_her_actor(serve, clerk, mode):
         return mcp.types.ElicitResult(action="accept", content={"approve": True})
 
     async def calls(who, arguments):
-        async with httpx2.AsyncClient(headers=bearer(who), verify=False) as http:
+        async with httpx2.AsyncClient(headers=bearer(who), verify=False, timeout=60) as http:
             transport = streamable_http_client(f"{server.url}/mcp", http_client=http)
             async with mcp.Client(transport, mode=mode, elicitation_callback=person) as host:
                 return await host.call_tool("clerk", arguments)

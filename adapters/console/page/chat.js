@@ -19,7 +19,7 @@ export class Chat {
   #tasks = [];
   /** The revision of each task that has been shown. @type {Map<string, number>} */
   #shown = new Map();
-  /** @type {{id: string, turn: number} | null} */
+  /** An overview can be stale, so one that it names is not known to run at first. @type {{id: string, turn: number, runs: boolean} | null} */
   #followed = null;
   /** Reads go one at a time, so that an older answer never replaces a newer. */
   #reading = Promise.resolve();
@@ -56,7 +56,7 @@ export class Chat {
   }
 
   get isReplying() {
-    return this.#followed !== null;
+    return this.#followed?.runs === true;
   }
 
   /** The task whose question her next message answers. */
@@ -73,7 +73,7 @@ export class Chat {
       (task) => task.id !== this.#followed?.id && this.#shown.get(task.id) !== task.revision,
     );
     const hers = changed.find((task) => task.actor === null && isRunning(task.stage));
-    if (hers && !this.#followed) this.#follow(hers.id, hers.turn);
+    if (hers && !this.#followed) this.#follow(hers.id, hers.turn, false);
     for (const task of changed) this.#shown.set(task.id, task.revision);
     const first = changed.find((task) => task.id !== this.#followed?.id)?.turn;
     const listed = latest.conversations.find(({ id }) => id === this.id);
@@ -90,7 +90,7 @@ export class Chat {
   take({ conversation, task, turn }) {
     if (this.#closed.signal.aborted) return;
     this.id = conversation;
-    if (!this.#followed) this.#follow(task, turn);
+    if (!this.#followed) this.#follow(task, turn, true);
     goToEnd();
   }
 
@@ -113,10 +113,10 @@ export class Chat {
     this.#closed.abort();
   }
 
-  /** @param {string} id @param {number} turn */
-  async #follow(id, turn) {
+  /** @param {string} id @param {number} turn @param {boolean} runs */
+  async #follow(id, turn, runs) {
     const { signal } = this.#closed;
-    this.#followed = { id, turn };
+    this.#followed = { id, turn, runs };
     this.#showFrame();
     let [view, isSettled] = [this.#turns.get(turn), false];
     try {
@@ -124,6 +124,9 @@ export class Chat {
         if ("said" in news) view = this.#put(news);
         else view?.show(news);
         isSettled = !isRunning(news.status.stage);
+        if (isSettled || this.isReplying) continue;
+        this.#followed.runs = true;
+        this.#showFrame();
       }
     } catch (error) {
       if (error instanceof Refusal && ![401, 404].includes(error.status)) complain(error);
@@ -215,11 +218,11 @@ export class Chat {
     if (this.#isGone) byId("turns").replaceChildren();
     if (this.#isGone) byId("earlier").hidden = true;
     byId("chat-actions").hidden = about === null;
-    const [shown, hidden] = this.#followed
+    const [shown, hidden] = this.isReplying
       ? [byId("stop"), byId("send")]
       : [byId("send"), byId("stop")];
     if (document.activeElement === hidden) byId("draft").focus();
-    if (shown.hidden && this.#followed) settle([shown]);
+    if (shown.hidden && this.isReplying) settle([shown]);
     [shown.hidden, hidden.hidden] = [false, true];
   }
 }

@@ -50,6 +50,7 @@ export async function sendDraft(asker) {
   if (sending.has(address) || !(draft.text.trim() || files.length)) return;
   if (lostAt(at).length) throw `Attach ${lostAt(at).join(", ")} again, or remove it.`;
   sending.add(address);
+  byId("send").ariaDisabled = "true";
   try {
     write(at, draft);
     const sent = await call("send", {
@@ -77,6 +78,7 @@ export async function sendDraft(asker) {
     throw error;
   } finally {
     sending.delete(address);
+    byId("send").ariaDisabled = null;
   }
 }
 

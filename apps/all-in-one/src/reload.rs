@@ -100,7 +100,7 @@ impl Reloader {
 
     async fn run(mut self, mut hangups: Signal) {
         let (mut last_seen, mut last_tried) = (None, self.is_awaited.then_some(None));
-        let mut is_asked = false;
+        let (mut is_asked, mut is_first) = (false, true);
         loop {
             let file = self.file.clone();
             let seen = Some(file.as_deref().and_then(fingerprint));
@@ -108,22 +108,24 @@ impl Reloader {
             let is_due =
                 seen == last_seen && (seen != last_tried || (is_asked && seen != Some(None)));
             if let Some(file) = file.filter(|_| is_due) {
-                (last_tried, is_asked) = (seen, false);
-                if let Err(error) = self.reload(&file, seen.flatten()).await {
-                    let cause = format!("{error:#}");
-                    tracing::error!(
-                        ?cause,
-                        "the configuration was not reloaded; the old one stays"
-                    );
+                match self.reload(&file, seen.flatten()).await {
+                    // The first look is only for a change made during the start.
+                    Ok(false) if is_asked || !is_first => tracing::info!("no setting has changed; a file that one names is read at a restart"),
+                    Ok(_) => {}
+                    Err(error) => {
+                        let cause = format!("{error:#}");
+                        tracing::error!(?cause, "the configuration was not reloaded; the old one stays");
+                    }
                 }
+                (last_tried, is_asked, is_first) = (seen, false, false);
             }
             last_seen = seen;
             is_asked |= timeout(POLL, hangups.recv()).await.is_ok();
         }
     }
 
-    /// All that can fail comes before the first change.
-    async fn reload(&mut self, file: &Path, digest: Option<TokenDigest>) -> anyhow::Result<()> {
+    /// Returns whether any setting has changed. All that can fail comes before the first change.
+    async fn reload(&mut self, file: &Path, digest: Option<TokenDigest>) -> anyhow::Result<bool> {
         // In a folder such as /tmp, anyone could make the file and so let herself in.
         let is_foreign = |file: fs::Metadata| file.uid() != rustix::process::geteuid().as_raw();
         ensure!(
@@ -161,11 +163,8 @@ impl Reloader {
         if let Some((registration, digest)) = self.registration.as_mut().zip(digest) {
             let _ = registration.took_up(&config, digest);
         }
-        if changed.is_empty() {
-            tracing::info!("no setting has changed; a file that one names is read at a restart");
-        }
         (self.latest, self.host) = (config.written, config.host);
-        Ok(())
+        Ok(!changed.is_empty())
     }
 
     fn replace_tokens(&mut self, tokens: Option<&Tokens>) -> anyhow::Result<()> {

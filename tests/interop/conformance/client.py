@@ -14,7 +14,12 @@ from tools_support import ObedientModel
 SCENARIO = os.environ["MCP_CONFORMANCE_SCENARIO"]
 GIVEN = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 CLIENT_DOCUMENT = "https://conformance-test.local/client-metadata.json"
-TOOLS = {"elicitation-sep1034-client-defaults": "test_client_elicitation_defaults"}
+TOOLS = {
+    "elicitation-sep1034-client-defaults": ["test_client_elicitation_defaults"],
+    "sep-2322-client-request-state": [
+        f"test_mrtr_{it}" for it in ("echo_state", "unrelated", "no_state", "no_result_type")
+    ],
+}
 # She gives up after this many consents.
 PATIENCE = 3
 
@@ -29,9 +34,8 @@ def consent(server):
     PLAIN_HTTP.put(route, headers=her, json=proof).raise_for_status()
 
 
-def play(server):
-    order = f"{TOOLS.get(SCENARIO, 'test-tool')} {{}}"
-    task, consents = over_a2a(server, "alice", "assistant", order, context="c"), 0
+def play(server, tool):
+    task, consents = over_a2a(server, "alice", "assistant", f"{tool} {{}}"), 0
     while (state := task["status"]["state"]) not in ("TASK_STATE_COMPLETED", "TASK_STATE_FAILED"):
         if state == "TASK_STATE_AUTH_REQUIRED":
             assert (consents := consents + 1) <= PATIENCE
@@ -72,7 +76,8 @@ def main(url):
             {"SECRET": GIVEN.get("client_secret", "")},
         )
         try:
-            play(server)
+            for name in TOOLS.get(SCENARIO, ["test-tool"]):
+                play(server, name)
         finally:
             server.kill()
             print(server.log.read_text(), file=sys.stderr)

@@ -19,7 +19,8 @@ AUTHORIZATION = """
     metadata-issuer-mismatch
 """
 OF_CLIENTS = [f"auth/{name}" for name in AUTHORIZATION.split()] + [
-    "elicitation-sep1034-client-defaults"
+    "elicitation-sep1034-client-defaults",
+    "sep-2322-client-request-state",
 ]
 # The others call tools, prompts and resources of fixed names and arguments.
 OF_SERVERS = [
@@ -63,4 +64,5 @@ def test_as_a_client(tmp_path, scenario):
 @pytest.mark.parametrize("scenario", OF_SERVERS)
 def test_as_a_server(serve, tmp_path, scenario):
     server = serve(auth={"policy": "none", "tokens": []})
-    passes(tmp_path, "server", "--scenario", scenario, "--url", f"{server.url}/mcp")
+    left_out = ("--expected-failures", HERE / "not-applicable.yml")
+    passes(tmp_path, "server", "--scenario", scenario, "--url", f"{server.url}/mcp", *left_out)

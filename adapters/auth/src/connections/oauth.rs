@@ -217,6 +217,12 @@ impl Consent {
         {
             return Err(NotConnected::Invalid("That consent has been used. Connect again"));
         }
+        // While it is claimed, it would hold up a change of key.
+        self.sealed
+            .store
+            .remove_secret(&self.id.owner, secret.key, None)
+            .await
+            .map_err(BoxError::from)?;
         let tokens =
             self.client(source.clone()).redeem(pending, code).await.map_err(
                 |error| match error {
