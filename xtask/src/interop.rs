@@ -14,7 +14,14 @@ use crate::{
 };
 
 pub(crate) fn run(pytest_args: &[String]) -> anyhow::Result<()> {
-    let mut pytest = pytest(pytest_args)?;
+    build()?;
+    let (mut pytest, postgres) = (installed()?, Postgres::provide()?);
+    postgres.offer_to(&mut pytest).args(pytest_args).run()
+}
+
+/// pytest, with all that its tests run installed and named to it.
+pub(crate) fn installed() -> anyhow::Result<Command> {
+    let mut pytest = pytest()?;
     let old_python = tools::python("interop-a2a-0.3", "tests/interop/requirements-a2a-0.3.txt")?;
     let node_modules = tools::node("interop-node", "tests/interop/package.json")?;
     let npm = tools::recent_npm()?;
@@ -30,16 +37,13 @@ pub(crate) fn run(pytest_args: &[String]) -> anyhow::Result<()> {
     if !Path::new("/usr/bin/python3").exists() {
         tools::Package(["python3", "python3", "python", "python3", "python"]).install()?;
     }
-    let chromium = chromium()?;
-    let postgres = Postgres::provide()?;
-    postgres
-        .offer_to(&mut pytest)
+    pytest
         .env("A2A_0_3_PYTHON", old_python.join("python"))
-        .env("CHROMIUM", chromium)
+        .env("CHROMIUM", chromium()?)
         .env("CODING_AGENTS_PATH", agents_path)
         .env("PATH", shell::path_with([node_modules.join(".bin")])?)
-        .env("NODE_MODULES", node_modules)
-        .run()
+        .env("NODE_MODULES", node_modules);
+    Ok(pytest)
 }
 
 pub(crate) fn conformance(pytest_args: &[String]) -> anyhow::Result<()> {
@@ -47,19 +51,23 @@ pub(crate) fn conformance(pytest_args: &[String]) -> anyhow::Result<()> {
     let suite =
         tools::node_packages(&npm, "mcp-conformance", "tests/interop/conformance/package.json")?;
     let path = shell::path_with([&*suite.join(".bin")].into_iter().chain(npm.parent()))?;
-    pytest(pytest_args)?
+    build()?;
+    pytest()?
+        .args(pytest_args)
         .args(["--dist", "load", "conformance/scenarios.py"])
         .env("CONFORMANCE_PATH", path)
         .run()
 }
 
-fn pytest(arguments: &[String]) -> anyhow::Result<Command> {
+fn build() -> anyhow::Result<()> {
     // With one of the tests' targets, so that both builds choose the same features and share their work.
-    cargo("build --workspace --bins --example stdio --locked").run()?;
+    cargo("build --workspace --bins --example stdio --locked").run()
+}
+
+fn pytest() -> anyhow::Result<Command> {
     let python = tools::python("interop", "tests/interop/requirements.txt")?;
     let mut pytest = command(python.join("python"), "-m pytest");
     pytest
-        .args(arguments)
         .current_dir("tests/interop")
         .env("PARTYWALL_BIN", shell::target().join("debug/partywall"))
         .env("NO_PROXY", "127.0.0.1,localhost")

@@ -10,7 +10,7 @@ const SHARED: [&str; 7] =
     ["a2a-wire", "acp-wire", "child", "egress", "http", "remote", "store-sql"];
 
 /// All that the core may use. None of it reaches a socket, a file or a protocol.
-const CORE_MAY_USE: [&str; 14] = [
+const CORE_MAY_USE: [&str; 15] = [
     "async-trait",
     "base64",
     "ipnet",
@@ -24,6 +24,7 @@ const CORE_MAY_USE: [&str; 14] = [
     "tokio",
     "tokio-util",
     "tracing",
+    "unicode-normalization",
     "uuid",
 ];
 const CORE_TOKIO_FEATURES: [&str; 4] = ["macros", "rt-multi-thread", "sync", "time"];

@@ -22,6 +22,8 @@ use shell::{Run, cargo};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Installs what lint, test-matrix and interop need, which each would otherwise do itself
+    Install,
     /// Formatting, lints, documentation and the direction of dependencies
     Lint,
     /// The whole suite on each store, with a Postgres of its own unless DATABASE_URL names one
@@ -83,6 +85,12 @@ fn main() -> ExitCode {
 fn run() -> anyhow::Result<()> {
     std::env::set_current_dir(shell::root())?;
     match Task::parse() {
+        Task::Install => {
+            lint::installed()?;
+            interop::installed()?;
+            tools::nginx()?;
+            postgres::Postgres::provide().map(drop)
+        }
         Task::Lint => lint::run(),
         Task::TestMatrix { filter } => matrix::run(filter.as_deref()),
         Task::Soak { minutes, seed } => soak::run(minutes, seed),

@@ -26,6 +26,9 @@ use crate::{
     handshake::{Envelope, HostSession},
 };
 
+/// A host that has left this many unread is asked no more, and the console still asks her.
+const UNREAD_MESSAGES: usize = 16;
+
 /// The door, being set up.
 #[must_use]
 pub struct McpDoor {
@@ -86,7 +89,7 @@ async fn serve(door: Arc<McpDoor>, request: Request) -> Result<Response, Denial>
     if envelope.act_on(&door.sessions, &scope, session.as_ref()).await? {
         return Ok(StatusCode::ACCEPTED.into_response());
     }
-    let (to_host, mut own_messages) = mpsc::unbounded_channel::<Value>();
+    let (to_host, mut own_messages) = mpsc::channel::<Value>(UNREAD_MESSAGES);
     let (key, limit) = (idempotency_key(&head.headers).map(Into::into), door.max_body_bytes);
     let handler = Handler { door, scope, session, key, to_host };
     // The entrance has checked `Host` and `Origin`.

@@ -48,7 +48,7 @@ pub(crate) struct Handler {
     pub(crate) session: Option<HostSession>,
     pub(crate) key: Option<String>,
     /// Adds messages to the answer. `rmcp` would wait in this process for the reply to one of its own.
-    pub(crate) to_host: mpsc::UnboundedSender<Value>,
+    pub(crate) to_host: mpsc::Sender<Value>,
 }
 
 /// The words of an error result.
@@ -198,7 +198,7 @@ impl Handler {
 
     fn tell(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        let _ = self.to_host.send(message);
+        let _ = self.to_host.try_send(message);
     }
 }
 

@@ -110,11 +110,16 @@ impl Reloader {
             if let Some(file) = file.filter(|_| is_due) {
                 match self.reload(&file, seen.flatten()).await {
                     // The first look is only for a change made during the start.
-                    Ok(false) if is_asked || !is_first => tracing::info!("no setting has changed; a file that one names is read at a restart"),
+                    Ok(false) if is_asked || !is_first => tracing::info!(
+                        "no setting has changed; a file that one names is read at a restart"
+                    ),
                     Ok(_) => {}
                     Err(error) => {
                         let cause = format!("{error:#}");
-                        tracing::error!(?cause, "the configuration was not reloaded; the old one stays");
+                        tracing::error!(
+                            ?cause,
+                            "the configuration was not reloaded; the old one stays"
+                        );
                     }
                 }
                 (last_tried, is_asked, is_first) = (seen, false, false);

@@ -16,7 +16,7 @@ use rmcp::{
 use scopeguard::{ScopeGuard, guard};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::{sync::mpsc::UnboundedReceiver, time::timeout};
+use tokio::{sync::mpsc::Receiver, time::timeout};
 
 use super::{
     bearer::Bearer,
@@ -87,7 +87,7 @@ impl Connection {
         self.watched(self.client.call_tool(call)).await
     }
 
-    pub(super) fn questions(&self) -> UnboundedReceiver<Asked> {
+    pub(super) fn questions(&self) -> Receiver<Asked> {
         self.client.service().listen()
     }
 

@@ -20,6 +20,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{form, outcome::cut};
 
+const WAITING_QUESTIONS: usize = 1;
 const MAX_QUESTION_BYTES: usize = 16 << 10;
 
 /// The error by which a server says that she must first open some links.
@@ -46,14 +47,14 @@ pub(super) struct Asker<'a> {
 pub(super) struct Handler {
     pub(super) config: ClientConfig,
     /// The calls under way that could put a question, the latest last. All are one owner's.
-    pub(super) listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<Asked>>>>,
+    pub(super) listeners: Arc<Mutex<Vec<mpsc::Sender<Asked>>>>,
 }
 
 impl Handler {
     /// The questions that come while it is kept. Drop it while she is being asked.
-    pub(super) fn listen(&self) -> mpsc::UnboundedReceiver<Asked> {
+    pub(super) fn listen(&self) -> mpsc::Receiver<Asked> {
         let ((listener, questions), mut listeners) =
-            (mpsc::unbounded_channel(), lock(&self.listeners));
+            (mpsc::channel(WAITING_QUESTIONS), lock(&self.listeners));
         listeners.retain(|it| !it.is_closed());
         listeners.push(listener);
         questions
@@ -75,7 +76,8 @@ impl ClientHandler for Handler {
         let mut free = lock(&self.listeners).clone();
         free.retain(|it| !it.is_closed());
         let asked = Asked { request, reply, is_certain: free.len() == 1 };
-        drop(free.pop().map(|listener| listener.send(asked)));
+        // One that nobody takes is dropped, and so cancelled.
+        free.pop().and_then(move |listener| listener.try_send(asked).ok());
         Ok(answer.await.unwrap_or(ElicitResult::new(ElicitationAction::Cancel)))
     }
 }
