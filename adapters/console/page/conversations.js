@@ -15,6 +15,7 @@ export class Conversations {
   /** @type {Page | null} */
   #found = null;
   #hasOlder = false;
+  #updatedFrom = "";
   #loading = new AbortController();
 
   /** @param {string} agent */
@@ -25,6 +26,10 @@ export class Conversations {
 
   /** Takes the latest page, and keeps what she has loaded from before it. @param {Page} latest */
   update(latest) {
+    // With thousands loaded, even finding that no row has changed takes a few frames.
+    const from = JSON.stringify([latest, here().conversation]);
+    if (from === this.#updatedFrom) return;
+    this.#updatedFrom = from;
     this.#hasOlder &&= latest.next !== null;
     const edge = latest.conversations.at(-1)?.at ?? "";
     const older = this.#known.conversations.filter(({ at }) => at <= edge);

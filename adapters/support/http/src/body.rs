@@ -11,11 +11,12 @@ use partywall_core::{
     json, offload,
     quota::{Held, Purpose},
 };
-use tokio::time::timeout;
+use tokio::{task::yield_now, time::timeout};
 
 use crate::Denial;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+const LARGE_PIECE_BYTES: usize = 64 << 10;
 
 /// A body of JSON, less any byte-order mark. Until it is dropped, its sender is held to account for
 /// what it takes once parsed.
@@ -48,6 +49,10 @@ pub async fn read_body(
             let piece = frame.map_err(cut_short)?.into_data().unwrap_or_default();
             received.make_room(piece.len(), limit)?;
             received.bytes.extend_from_slice(&piece);
+            // A fast sender would otherwise keep the thread for all of a large body.
+            if piece.len() > LARGE_PIECE_BYTES {
+                yield_now().await;
+            }
         }
         Ok::<_, Denial>(())
     };
