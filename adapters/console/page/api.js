@@ -24,7 +24,7 @@
  * @typedef {{id: string, expires: string, wants: {call: ToolCall, choices: Choice[]}
  *   | {question: string, schema: unknown} | {connection: string, actor: string | null}}} Approval
  * @typedef {{id: string, agent: string, conversation: string, turn: number, actor: string | null,
- *   request: string, stage: Stage, isAsking: boolean, approval: Approval | null, at: string,
+ *   request: string, stage: Stage, approval: Approval | null, at: string,
  *   revision: number}} Task
  * @typedef {{tenant: string, subject: string}} Person
  * @typedef {{you: Person, operator: boolean, hasConnections: boolean, defaultAgent: string | null,

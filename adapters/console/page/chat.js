@@ -59,11 +59,6 @@ export class Chat {
     return this.#followed?.runs === true;
   }
 
-  /** The task whose question her next message answers. */
-  get asker() {
-    return this.#tasks.findLast((task) => task.isAsking && task.actor === null)?.id ?? null;
-  }
-
   /** @param {Task[]} tasks At every agent. @param {Page} latest At this one. */
   update(tasks, latest) {
     this.#tasks = tasks

@@ -2,16 +2,16 @@
 
 /** @import { Sent } from "./api.js" */
 /** @import { Place } from "./place.js" */
-import { call, Refusal } from "./api.js";
+import { call } from "./api.js";
 import { encode, label } from "./attachments.js";
 import { byId, complain, exact, iconButton, make, on, typed } from "./dom.js";
 import { kept } from "./entrance.js";
 import { addressOf } from "./place.js";
 
 /**
- * A draft's id and the question that it answers stay with it, so that sending it again after a lost
- * answer is the same message. Of its files, only the names outlast a reload.
- * @typedef {{text: string, id: string, task?: string | null, names?: string[]}} Draft
+ * A draft's id stays with it, so that sending it again after a lost answer is the same message.
+ * Of its files, only the names outlast a reload.
+ * @typedef {{text: string, id: string, names?: string[]}} Draft
  */
 
 /** What fits in a request of the usual limit. */
@@ -43,16 +43,15 @@ export function moveDraft(from, to) {
   attached.delete(addressOf(from));
 }
 
-/** @param {string | null} asker @returns {Promise<Sent | undefined>} Nothing, if there is nothing to send. */
-export async function sendDraft(asker) {
+/** @returns {Promise<Sent | undefined>} Nothing, if there is nothing to send. */
+export async function sendDraft() {
   const [at, files, address] = [place, filesAt(place), addressOf(place)];
-  const draft = { task: asker, ...read(at) };
+  const draft = read(at);
   if (sending.has(address) || !(draft.text.trim() || files.length)) return;
   if (lostAt(at).length) throw `Attach ${lostAt(at).join(", ")} again, or remove it.`;
   sending.add(address);
   byId("send").ariaDisabled = "true";
   try {
-    write(at, draft);
     const sent = await call("send", {
       ...at,
       ...draft,
@@ -72,10 +71,6 @@ export async function sendDraft(asker) {
     if (at.conversation === null) moveDraft(at, { ...at, conversation: sent.conversation });
     if (addressOf(place) === address) showDraft({ ...at, conversation: sent.conversation });
     return sent;
-  } catch (error) {
-    // The question has gone, so the next try is a message of its own.
-    if (error instanceof Refusal && error.status < 500) write(at, { ...read(at), task: undefined });
-    throw error;
   } finally {
     sending.delete(address);
     byId("send").ariaDisabled = null;
@@ -89,7 +84,7 @@ function read(at) {
 
 /** @param {Place} at @param {Draft} draft */
 function write(at, draft) {
-  const isEmpty = !draft.text && !draft.names?.length && draft.task === undefined;
+  const isEmpty = !draft.text && !draft.names?.length;
   kept.set(`draft ${addressOf(at)}`, isEmpty ? undefined : draft);
 }
 

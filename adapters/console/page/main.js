@@ -109,7 +109,7 @@ async function send() {
   if (!byId("gone").hidden) goOn();
   const sender = chat;
   if (!sender || sender.isReplying || !byId("entrance").hidden) return;
-  const sent = await sendDraft(sender.asker);
+  const sent = await sendDraft();
   if (!sent) return;
   calm();
   sender.take(sent);

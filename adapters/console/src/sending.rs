@@ -22,7 +22,7 @@ struct File {
     base64: String,
 }
 
-/// With no conversation, it begins one.
+/// With no conversation, it begins one. If a question waits for her there, it is the answer.
 pub(crate) async fn send(request: &Admitted) -> Result<Value, Denial> {
     #[derive(Deserialize)]
     struct Params {
@@ -31,12 +31,10 @@ pub(crate) async fn send(request: &Admitted) -> Result<Value, Denial> {
         text: String,
         #[serde(default)]
         files: Vec<File>,
-        /// The task whose question it answers.
-        task: Option<String>,
         /// Her draft's, so that a repeat of the request is one turn.
         id: Option<Uuid>,
     }
-    let Params { agent, conversation, text, files, task, id } = request.params()?;
+    let Params { agent, conversation, text, files, id } = request.params()?;
     let caller = request.caller(&agent).await?;
     let mut parts = Vec::from_iter((!text.is_empty()).then(|| Part::text(text)));
     for File { name, media_type, base64 } in files {
@@ -53,7 +51,7 @@ pub(crate) async fn send(request: &Admitted) -> Result<Value, Denial> {
     let mut submission = Submission::new(Message::new(id.unwrap_or_else(Uuid::new_v4), parts))
         .deduplicated(id.is_some());
     if let Some(id) = conversation {
-        submission = submission.prompting(&caller.session(&id).await?).on_task(task);
+        submission = submission.prompting(&caller.session(&id).await?);
     }
     submit(&caller, submission).await
 }

@@ -56,7 +56,8 @@ impl Admission {
         }
         let fingerprint = sent.fingerprint(caller.principal(), caller.agent());
         sent.message.scrub();
-        sent.message.fingerprint = fingerprint.filter(|_| sent.task_id.is_some() || sent.is_call);
+        let may_answer = sent.task_id.is_some() || sent.attached.is_some() || sent.replay.is_some();
+        sent.message.fingerprint = fingerprint.filter(|_| may_answer);
         sent.context_id.scrub();
         sent.decision.scrub();
         sent.replay.scrub();
@@ -68,7 +69,7 @@ impl Admission {
 
     pub(super) async fn run(self) -> Result<Accepted, Error> {
         for _ in 0..Error::ATTEMPTS {
-            if let Some(first) = self.repeated_call().await? {
+            if let Some(first) = self.repeated_answer().await? {
                 return Ok(first);
             }
             let attempt = match (&self.sent.task_id, &self.sent.replay) {
@@ -274,9 +275,10 @@ impl Admission {
         Ok(first.await?.map(|view| self.caller.follow(view)))
     }
 
-    /// A call that answers a question makes no task, and so is looked for in the latest of its conversation.
-    async fn repeated_call(&self) -> Attempt {
-        let Some(fingerprint) = self.fingerprint.filter(|_| self.sent.is_call) else {
+    /// A prompt that answers a question makes no task, and so is looked for in the latest of its conversation.
+    async fn repeated_answer(&self) -> Attempt {
+        let Some(fingerprint) = self.message.fingerprint.filter(|_| self.sent.task_id.is_none())
+        else {
             return Ok(None);
         };
         let contexts = match &self.sent.replay {

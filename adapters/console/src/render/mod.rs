@@ -54,7 +54,6 @@ pub(crate) fn task(caller: &Caller, task: &Task, request: &str) -> Value {
         "actor": task.owner.actor(),
         "request": request,
         "stage": task.status.state.stage().as_str(),
-        "isAsking": task.status.state.is_question(),
         "approval": task.approval().map(|it| approval(it, &Paths::of(caller, &task.owner))),
         "at": task.status.at.to_string(),
         "revision": task.revision,

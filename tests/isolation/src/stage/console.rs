@@ -76,17 +76,12 @@ impl Play<'_> {
                 let text = format!("{mood:?} {marker}");
                 // Every caller may choose the same id. Only the same words from the same sender are a repeat.
                 let id = self.extras.map(|_| uuid::Uuid::max());
-                // Without a conversation, a task that it names must count for nothing.
-                let task = self
-                    .extras
-                    .filter(|_| context.is_none())
-                    .map(|it| ids.of(Kind::Task, it.ids_of));
                 let files = Vec::from_iter(
                     id.map(|_| json!({ "name": marker, "media_type": "text/csv", "base64": "" })),
                 );
                 (
                     "send",
-                    json!({ "conversation": conversation, "text": text, "id": id, "files": files, "task": task }),
+                    json!({ "conversation": conversation, "text": text, "id": id, "files": files }),
                 )
             }
             Console::Follow(task) => ("follow", json!({ "task": ids.of(Kind::Task, task) })),
