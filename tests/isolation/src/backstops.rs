@@ -8,7 +8,7 @@ use partywall_core::{
     agent::{Agent, Ending, Turn},
     async_trait,
     content::{Message, Part},
-    identity::{Credential, Gate, Principal},
+    identity::{Credential, Gate, Name, Principal},
     sessions::{Caller, Sessions, Submission},
     task::State,
 };
@@ -53,6 +53,14 @@ pub(crate) async fn backstops(store: Store) {
     assert_eq!(state().await, State::Working, "\nA backstop is broken: a stranger stopped a run");
     ann.cancel_all(&[task.id]).await.unwrap();
     assert_eq!(state().await, State::Canceled);
+
+    let bot = Principal::local().with_actor("bot".parse::<Name>().unwrap());
+    let gate = Gate::new(bot.clone()).allow_actors(bot.actor().cloned());
+    let bot = sessions.caller(&gate.admit(Credential::default()).await.unwrap(), "desk").unwrap();
+    let its = bot.submit(message("stall")).await.unwrap().view.task.id;
+    gate.replace_actors([]);
+    assert!(bot.task(its).await.is_err(), "\nA backstop is broken: a lapsed scope read a task");
+    bot.cancel_all(&[its]).await.unwrap();
     storage.remove().await;
 }
 

@@ -63,7 +63,8 @@ mod tests {
     #[test]
     fn the_first_seeds_break_no_rule_and_reach_every_hard_case() {
         let mut seen = ledger::Counts::new();
-        for seed in 1..=12 {
+        // In the last, a process that has been paused hears of a take-up that it has since lost.
+        for seed in (1..=12).chain([824]) {
             let ledger = world::play(seed);
             assert!(ledger.story().is_none(), "Seed {seed}\n{}", ledger.story().unwrap());
             seen.extend(ledger.counts);

@@ -121,6 +121,10 @@ impl Run {
 
     /// The turn gets the agent as it now is, if its owner may still use that.
     fn take_agent(&mut self) -> Result<TaskTrackerToken, Halt> {
+        // The store's answer may have come so late that another process has the turn by now.
+        if self.handle.lease().sure_until <= Instant::now() {
+            return Err(Halt::LetGo);
+        }
         let (shared, owner) = (&self.caller.shared, self.caller.principal());
         let is_barred = shared.gate.as_ref().is_some_and(|gate| gate.bars(owner));
         let (served, in_use) = (shared.agents.for_turn(self.caller.agent()))

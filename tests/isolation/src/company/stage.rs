@@ -375,7 +375,8 @@ impl Play {
             same("Suspension", (who, scope.has_lapsed()), (who, self.model.is_suspended(*who)))?;
         }
         self.connected.retain(|_, scope| !scope.has_lapsed());
-        Ok(())
+        // What waits in the store has no run to be stopped.
+        if (expected, method) == (200, "PUT") { self.look(who).await } else { Ok(()) }
     }
 }
 
