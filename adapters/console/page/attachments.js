@@ -5,8 +5,15 @@ import { button, exact, icon, make } from "./dom.js";
 import { outward } from "./markdown.js";
 import { size } from "./words.js";
 
-/** An SVG can hold a script, so it is only a download. */
-const IMAGES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+/** By extension. An SVG can hold a script, so it is only a download. */
+export const IMAGES = new Map([
+  ["png", "image/png"],
+  ["jpg", "image/jpeg"],
+  ["jpeg", "image/jpeg"],
+  ["gif", "image/gif"],
+  ["webp", "image/webp"],
+]);
+const TYPES = [...IMAGES.values()];
 const SAVE_MS = 60_000;
 
 /** @param {Attachment} file */
@@ -17,14 +24,14 @@ export function attachment({ name, type, base64, text, url }) {
     return link;
   }
   const bytes = base64 === undefined ? (text ?? "") : decode(base64);
-  const blob = new Blob([bytes], { type: IMAGES.find((image) => image === type) });
+  const blob = new Blob([bytes], { type: TYPES.find((image) => image === type) });
   return button(label(blob, name), "file", () => save(blob, name));
 }
 
 /** Its picture if it is an image, and its name. @param {Blob} blob @param {string} name */
 export function label(blob, name) {
   const caption = [make("span", "name", exact(name)), make("span", "meta", size(blob.size))];
-  return make("span", "", IMAGES.includes(blob.type) ? image(blob) : icon("file"), ...caption);
+  return make("span", "", TYPES.includes(blob.type) ? image(blob) : icon("file"), ...caption);
 }
 
 /** @param {Blob} blob */

@@ -1,7 +1,7 @@
 // Her work folder at the open agent, or her actor's.
 
 import { forActor, Refusal, request } from "./api.js";
-import { image, save } from "./attachments.js";
+import { IMAGES, image, save } from "./attachments.js";
 import {
   button,
   byId,
@@ -23,13 +23,6 @@ import { size } from "./words.js";
  * @typedef {{name: string, size: number, is_folder: boolean}} Entry
  */
 
-const PICTURES = new Map([
-  ["png", "image/png"],
-  ["jpg", "image/jpeg"],
-  ["jpeg", "image/jpeg"],
-  ["gif", "image/gif"],
-  ["webp", "image/webp"],
-]);
 const MAX_PICTURE_BYTES = 20_000_000;
 
 const picker = typed("uploads", HTMLInputElement);
@@ -64,7 +57,7 @@ export async function open(from, names) {
 
 /** Nothing, if it is missing, large or of another type. @param {Folder} from @param {string[]} names */
 export async function picture(from, names) {
-  const type = PICTURES.get(names.at(-1)?.split(".").at(-1)?.toLowerCase() ?? "");
+  const type = IMAGES.get(names.at(-1)?.split(".").at(-1)?.toLowerCase() ?? "");
   const answer = type && (await request("GET", routeOf(from, names)).catch(() => null));
   if (!answer) return null;
   if (Number(answer.headers.get("Content-Length")) > MAX_PICTURE_BYTES) {

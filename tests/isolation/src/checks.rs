@@ -21,3 +21,15 @@ pub(crate) fn markers(text: &str) -> BTreeSet<usize> {
     let label = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
     text.split(MARKER).skip(1).filter_map(label).collect()
 }
+
+/// Takes each step with its label, until one breaks a property.
+pub(crate) async fn each_step<Step>(
+    story: &[Step],
+    mut take: impl AsyncFnMut(usize, &Step) -> Checked,
+) -> Checked {
+    for (label, step) in story.iter().enumerate() {
+        let located = |Breach(it, how)| Breach(it, format!("at {label}, {how}"));
+        take(label, step).await.map_err(located)?;
+    }
+    Ok(())
+}

@@ -12,18 +12,14 @@ pub(super) struct Destinations(BTreeSet<String>);
 
 impl Destinations {
     pub(super) fn of(connection: &Connection) -> Self {
-        Self::at([&connection.url].into_iter().chain(&connection.other_urls))
-    }
-
-    pub(super) fn cover(&self, connection: &Connection) -> bool {
-        self.0.is_superset(&Self::of(connection).0)
-    }
-
-    fn at<'a>(urls: impl Iterator<Item = &'a String>) -> Self {
         // A lent key's host may be a pattern.
         let origin = |url: &String| {
             Url::parse(url).map_or(url.clone(), |it| it.origin().ascii_serialization())
         };
-        Self(urls.map(origin).collect())
+        Self([&connection.url].into_iter().chain(&connection.other_urls).map(origin).collect())
+    }
+
+    pub(super) fn cover(&self, connection: &Connection) -> bool {
+        self.0.is_superset(&Self::of(connection).0)
     }
 }

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use super::{
     conversations::document,
     server::CLERK,
-    stage::{Play, query, reaches},
+    stage::{Play, query},
     story::{For, TOOL_SERVERS},
 };
 use crate::{
     checks::{Checked, markers, same},
+    model::reaches,
     story::Who,
 };
 

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::{
     server::{CLERK, REPLY, token},
-    stage::{Play, reaches},
+    stage::Play,
     story::AGENTS,
 };
 use crate::{
     checks::{Checked, markers, same},
+    model::reaches,
     soon,
     story::Who,
 };

@@ -14,7 +14,8 @@ use super::{
     story::{Act, For},
 };
 use crate::{
-    checks::{Checked, MARKER, markers, same},
+    checks::{Checked, MARKER, each_step, markers, same},
+    model::reaches,
     soon,
     stage::{Breach, Store, log},
     story::Who,
@@ -35,10 +36,6 @@ pub(super) struct Play {
     pub(super) files: BTreeMap<(Who, &'static str, &'static str), usize>,
     /// By owner and tool server.
     pub(super) connections: BTreeMap<(Who, &'static str), usize>,
-}
-
-pub(super) fn reaches(who: Who, owner: Who) -> bool {
-    who == owner || who == owner.person()
 }
 
 pub(super) fn query(actor: For) -> String {
@@ -65,17 +62,11 @@ pub(crate) async fn played(store: Store, story: &[(Who, Act)]) -> Checked<BTreeS
         files,
         connections,
     };
-    let mut outcome = Ok(());
-    for (label, (who, act)) in story.iter().enumerate() {
-        (play.label, play.who) = (label, *who);
-        outcome = play
-            .take(*act)
-            .await
-            .map_err(|Breach(it, how)| Breach(it, format!("at {label}, {how}")));
-        if outcome.is_err() {
-            break;
-        }
-    }
+    let take = async |label, &(who, act): &(Who, Act)| {
+        (play.label, play.who) = (label, who);
+        play.take(act).await
+    };
+    let outcome = each_step(story, take).await;
     play.server.sessions.drain(Duration::ZERO).await;
     storage.remove().await;
     outcome.map(|()| play.routes)

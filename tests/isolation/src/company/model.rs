@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::story::{CAST, DESK, Groups, Mood, PAYROLL};
-use crate::story::Who;
+use crate::{model::reaches, story::Who};
 
 pub(super) struct Task {
     pub(super) label: usize,
@@ -21,10 +21,6 @@ pub(super) struct Model {
     pub(super) tasks: Vec<Task>,
     /// Whose, which action and by whom, oldest first.
     pub(super) audit: Vec<(Who, &'static str, Who)>,
-}
-
-pub(super) fn reaches(who: Who, owner: Who) -> bool {
-    who == owner || who == owner.person()
 }
 
 impl Model {

@@ -14,12 +14,13 @@ use serde_json::{Value, from_value, json};
 use tokio::time::sleep;
 
 use super::{
-    model::{Model, Task, reaches},
+    model::{Model, Task},
     server::{Server, token},
     story::{Act, DESK, Mood, PAYROLL, Story},
 };
 use crate::{
-    checks::{Checked, MARKER, markers, same},
+    checks::{Checked, MARKER, each_step, markers, same},
+    model::reaches,
     soon,
     stage::{Breach, Store},
     story::Who,
@@ -49,16 +50,8 @@ pub(super) async fn played(store: Store, story: &Story) -> Checked<BTreeSet<&'st
         routes: BTreeSet::new(),
         seated: Vec::new(),
     };
-    let mut outcome = Ok(());
-    for (label, (who, act)) in story.iter().enumerate() {
-        outcome = play
-            .take(label, *who, *act)
-            .await
-            .map_err(|Breach(it, how)| Breach(it, format!("at {label}, {how}")));
-        if outcome.is_err() {
-            break;
-        }
-    }
+    let outcome =
+        each_step(story, async |label, &(who, act)| play.take(label, who, act).await).await;
     play.server.sessions.drain(Duration::ZERO).await;
     storage.remove().await;
     outcome.map(|()| play.routes)

@@ -99,7 +99,7 @@ enum Secret {
 }
 
 /// The one rule: her own things and, for a person, her actors' too.
-fn reaches(who: Who, owner: Who) -> bool {
+pub(crate) fn reaches(who: Who, owner: Who) -> bool {
     who == owner || who == owner.person()
 }
 

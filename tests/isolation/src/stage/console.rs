@@ -133,9 +133,7 @@ impl Play<'_> {
             Console::List(_) => format!("{:?}", self.contexts_in(answer)),
             Console::Read(..) => {
                 let pieces = items(&answer["turns"]).flat_map(|turn| items(&turn["pieces"]));
-                // An echo has its marker again for each file.
-                let replies =
-                    pieces.flat_map(|it| BTreeSet::from_iter(self.marks.within(&it["blocks"])));
+                let replies = pieces.flat_map(|it| self.marks.distinct(&it["blocks"]));
                 format!("{:?}", Vec::from_iter(replies))
             }
             Console::Cancel(_) => text(&answer["stage"]).into(),

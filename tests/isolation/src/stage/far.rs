@@ -1,6 +1,6 @@
 //! An agent that has dialled in to the hub, and the bridge that serves it at the other doors.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use partywall_core::{
     BoxError,
@@ -77,9 +77,8 @@ async fn answer(
     let log = connection.read_log(channel, 0..u64::MAX).await?;
     let asked =
         json!(Vec::from_iter(log.iter().filter(|it| it.sender_id != me).map(|it| it.text())));
-    // A text has its marker again for each file.
     let of_each = asked.as_array().into_iter().flatten();
-    let mut earlier = Vec::from_iter(of_each.flat_map(|it| BTreeSet::from_iter(marks.within(it))));
+    let mut earlier = Vec::from_iter(of_each.flat_map(|it| marks.distinct(it)));
     let labels = connection.channel(channel).await?.labels;
     let turn = earlier.pop().ok_or("a text with no marker")?;
     let whose = (labels.get("subject"), labels.get("actor"));

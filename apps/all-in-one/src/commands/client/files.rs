@@ -22,7 +22,7 @@ use super::{
     server::{Server, ServerFlags},
 };
 use crate::{
-    files::folder_of,
+    files::{canonical, folder_of},
     terminal::{note, one_line, print_json, print_table},
 };
 
@@ -176,7 +176,7 @@ async fn get(path: &str, output: Option<PathBuf>, whose: Whose) -> anyhow::Resul
         return copy(&mut File::create(&target).with_context(cannot_write)?).await;
     }
     // What is there stays until the whole file has come, and a link stays a link.
-    let real = fs::canonicalize(&target).or_else(|_| std::path::absolute(&target))?;
+    let real = canonical(&std::path::absolute(&target)?);
     let permissions = there.map_or(Permissions::from_mode(0o666), |it| it.permissions());
     let file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(&real));
     let mut file = file.with_context(cannot_write)?;
