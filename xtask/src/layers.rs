@@ -59,7 +59,8 @@ fn allowed(package: &str, dependency: &str, features: &[&str]) -> bool {
         (Some(_), Some("core")) => true,
         (Some(_), Some(other)) => SHARED.contains(&other),
         (Some(adapter), None) => {
-            dependency != "partywall" && (dependency != "sqlx" || adapter.starts_with("store-"))
+            let is_a_driver = matches!(dependency, "sqlx" | "rusqlite");
+            dependency != "partywall" && (!is_a_driver || adapter.starts_with("store-"))
         }
     }
 }
@@ -73,7 +74,8 @@ mod tests {
         for (package, dependency, verdict) in [
             ("partywall", "partywall-hub-ws", true),
             ("partywall-hub-ws", "partywall-http", true),
-            ("partywall-store-sqlite", "sqlx", true),
+            ("partywall-store-sqlite", "rusqlite", true),
+            ("partywall-hub-ws", "rusqlite", false),
             ("partywall-core", "serde", true),
             ("partywall-core", "axum", false),
             ("partywall-core", "partywall-http", false),

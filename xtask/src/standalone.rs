@@ -93,7 +93,7 @@ debug = false
 
     fn must_not_need(&self, package: &str) -> bool {
         let is_a_door = |name| name != self.name && DOORS.iter().any(|door| door.name == name);
-        package.starts_with("sqlx") || package.strip_prefix("partywall-").is_some_and(is_a_door)
+        package.contains("sql") || package.strip_prefix("partywall-").is_some_and(is_a_door)
     }
 }
 
@@ -208,7 +208,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_door_may_need_neither_another_door_nor_sqlx() {
+    fn a_door_may_need_neither_another_door_nor_a_database() {
         let needs = ["partywall-acp-stdio", "partywall-acp-wire", "partywall-hub-ws", "sqlx-core"];
         assert_eq!(needs.map(|it| DOORS[0].must_not_need(it)), [false, false, true, true]);
     }

@@ -7,9 +7,11 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use partywall_core::BoxError;
-use partywall_store_sql::{Connection, Connector, Driver};
-use sqlx::{ConnectOptions, PgConnection, Postgres, Row, postgres::PgConnectOptions};
+use partywall_store_sql::{Connection, Connector};
+use sqlx::{ConnectOptions, PgConnection, Row, postgres::PgConnectOptions};
 use tokio::time::{Instant, sleep, timeout};
+
+use crate::connection::Open;
 
 /// How long one host has to answer.
 const CONNECT: Duration = Duration::from_secs(3);
@@ -18,12 +20,17 @@ const CONNECT: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// These are set here and not at start-up, where a pooler would refuse them. A statement is stopped
-/// before the store would give up on it, and soon after its connection is closed. Postgres has had
-/// that second setting since 14, though not on Windows. Every query has an index, which a table
-/// that has grown since it was last analysed would otherwise be scanned in place of. And a bitmap scan would
-/// visit every ended task again each second, until the next vacuum.
-const PREPARE: &str = "SET statement_timeout = '4s';
+/// These are set here and not at start-up, where a pooler would refuse them.
+///
+/// A statement is stopped before the store would give up on it, and soon after its connection is
+/// closed. Postgres has had that last setting since 14, though not on Windows. A replica that freezes
+/// mid-transaction must not keep its locks.
+///
+/// Every statement is planned once, and has an index, which a plan made while its table was small would
+/// otherwise pass over. A bitmap scan would visit every ended task again each second, until the next vacuum.
+const PREPARE: &str =
+    "SET statement_timeout = '4s'; SET idle_in_transaction_session_timeout = '3s';
+    SET plan_cache_mode = force_generic_plan;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
     SELECT set_config(name, '250', false) FROM pg_settings
     WHERE name = 'client_connection_check_interval' AND version() !~ 'Visual C|mingw';
@@ -80,8 +87,6 @@ async fn open(host: &PgConnectOptions) -> Result<(PgConnection, bool), BoxError>
 
 impl Connector for Hosts {
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Connection>, BoxError>> {
-        Box::pin(async {
-            Ok(Box::new(Driver::<Postgres>::with_arrays(self.primary().await?.1)) as _)
-        })
+        Box::pin(async { Ok(Box::new(Open(self.primary().await?.1)) as _) })
     }
 }

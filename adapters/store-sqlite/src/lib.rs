@@ -7,36 +7,34 @@
 //! # Ok(()) }
 //! ```
 
-use std::{fs, io, path::Path, sync::Arc, time::Duration};
+mod connection;
 
-use futures_util::future::BoxFuture;
+use std::{fs, io, path::Path, sync::Arc};
+
+use connection::{File, PATIENCE, existing};
 use partywall_core::{BoxError, store::Wakeups};
-use partywall_store_sql::{Connection, Connections, Connector, Dialect, Driver};
+use partywall_store_sql::{Connections, Dialect};
 pub use partywall_store_sql::{NewerSchema, SqlStore};
-use sqlx::{
-    ConnectOptions, Sqlite,
-    sqlite::{SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteSynchronous},
-};
+use tokio::task::spawn_blocking;
 
 const SQLITE: Dialect = Dialect {
-    now: "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
     text: "text",
     row_id: "rowid",
     joins_writes: false,
+    needs_lateral: false,
     // This takes the file's one write lock, which leaves nothing else to lock.
     begin: "BEGIN IMMEDIATE",
     for_update: "",
     skip_locked: "",
     prepare_migration: "",
-    is_transient,
-    is_full: |code| code == "13",
 };
 
-/// How many steps a statement takes between looks at whether it is still wanted.
-const STEPS: i32 = 10_000;
+const READER: &str = "PRAGMA temp_store = memory; PRAGMA query_only = on";
 
-/// How long to wait for another process's write lock.
-const PATIENCE: Duration = Duration::from_secs(4);
+/// Each checkpoint copies the busy pages again, so they come a quarter as often as by default.
+const WRITER: &str =
+    "PRAGMA temp_store = memory; PRAGMA journal_mode = wal; PRAGMA synchronous = full;
+    PRAGMA wal_autocheckpoint = 4000";
 
 /// Opens the store, creating the file and its folder if need be, for their owner alone to read.
 /// It migrates in the background. Call it inside a Tokio runtime.
@@ -44,18 +42,9 @@ pub fn open(path: impl AsRef<Path>) -> io::Result<SqlStore> {
     // SQLite gives some relative names, such as ":memory:", meanings of their own.
     let path = std::path::absolute(path)?;
     create_private(&path)?;
-    let options = SqliteConnectOptions::new()
-        .filename(path)
-        .synchronous(SqliteSynchronous::Full)
-        .busy_timeout(PATIENCE)
-        .pragma("temp_store", "memory")
-        .statement_cache_capacity(512)
-        .disable_statement_logging();
-    // Each checkpoint copies the busy pages again, so they come a quarter as often as by default.
-    let writer = options.clone().journal_mode(SqliteJournalMode::Wal);
     let connections = Connections {
-        readers: (Arc::new(File(options.pragma("query_only", "on"))), 4),
-        writers: (Arc::new(File(writer.pragma("wal_autocheckpoint", "4000"))), 1),
+        readers: (Arc::new(File { path: path.clone(), pragmas: READER }), 4),
+        writers: (Arc::new(File { path, pragmas: WRITER }), 1),
         for_liveness: 1,
         liveness_writes: false,
     };
@@ -66,23 +55,25 @@ pub fn open(path: impl AsRef<Path>) -> io::Result<SqlStore> {
 pub async fn is_store(path: impl AsRef<Path>) -> Result<bool, BoxError> {
     let tables =
         "SELECT count(*) = 2 FROM sqlite_master WHERE name IN ('schema_versions', 'segments')";
-    Ok(sqlx::query_scalar(tables).fetch_one(&mut existing(path.as_ref()).await?).await?)
+    ask(path.as_ref(), "", tables).await
 }
 
 /// Writes the file afresh and empties its log, so that neither holds anything that was deleted.
 /// Other processes' writes wait meanwhile.
 pub async fn rewrite(path: impl AsRef<Path>) -> Result<(), BoxError> {
-    let mut connection = existing(path.as_ref()).await?;
-    sqlx::raw_sql("VACUUM").execute(&mut connection).await?;
-    let is_busy: bool =
-        sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut connection).await?;
+    let is_busy = ask(path.as_ref(), "VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)").await?;
     if is_busy { Err("another process kept the log in use".into()) } else { Ok(()) }
 }
 
-async fn existing(path: &Path) -> Result<SqliteConnection, BoxError> {
-    let options =
-        SqliteConnectOptions::new().filename(std::path::absolute(path)?).busy_timeout(PATIENCE * 4);
-    Ok(options.disable_statement_logging().connect().await?)
+/// Runs `script` on a connection of its own, and then a `question` that is answered yes or no.
+async fn ask(path: &Path, script: &'static str, question: &'static str) -> Result<bool, BoxError> {
+    let path = std::path::absolute(path)?;
+    let answer = spawn_blocking(move || {
+        let connection = existing(&path, PATIENCE * 4)?;
+        connection.execute_batch(script)?;
+        connection.query_row(question, [], |row| row.get(0))
+    });
+    Ok(answer.await??)
 }
 
 /// SQLite gives its log and shared-memory files the mode of the database.
@@ -105,26 +96,4 @@ fn create_private(path: &Path) -> io::Result<()> {
         _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
         _ => Ok(()),
     }
-}
-
-struct File(SqliteConnectOptions);
-
-impl Connector for File {
-    fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Connection>, BoxError>> {
-        Box::pin(async {
-            let (mut connection, open) = (self.0.connect().await?, Arc::new(()));
-            // A statement runs on a thread of its own, which would not notice the connection close.
-            let is_open = Arc::downgrade(&open);
-            connection
-                .lock_handle()
-                .await?
-                .set_progress_handler(STEPS, move || is_open.strong_count() > 0);
-            Ok(Box::new(Driver::<Sqlite>::new(connection, open)) as _)
-        })
-    }
-}
-
-/// `SQLITE_BUSY`, `SQLITE_LOCKED`, `SQLITE_READONLY`, `SQLITE_IOERR` and `SQLITE_FULL`, with their extended forms.
-fn is_transient(code: &str) -> bool {
-    code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5 | 6 | 8 | 10 | 13))
 }

@@ -3,7 +3,7 @@
 use partywall_core::{
     ambient::Timestamp,
     store::{SessionQuery, TASK_PAGE_BYTES},
-    task::Stage,
+    task::{Failure, Stage},
 };
 
 use super::*;
@@ -11,6 +11,7 @@ use super::*;
 on_every_store!(
     a_walk_meets_each_task_once_even_as_they_change,
     filters_narrow_the_page_and_the_total,
+    a_refusal_is_listed_under_the_context_that_it_names_for_its_sender_alone,
     a_page_ends_at_a_size_and_always_has_a_task,
     history_comes_in_whole_turns_from_either_end,
     sessions_come_latest_activity_first,
@@ -92,6 +93,28 @@ async fn filters_narrow_the_page_and_the_total(storage: &Storage) {
         alice.store.tasks(&alice.scope, "other", &query(&|_| ())).await.unwrap().total,
         Some(0)
     );
+}
+
+async fn a_refusal_is_listed_under_the_context_that_it_names_for_its_sender_alone(
+    storage: &Storage,
+) {
+    let alice = Client::new(storage, "alice").await;
+    let (bob, hers) = (alice.and("bob").await, alice.commit(alice.opening("c", LEASED)).await);
+    let born = Status::new(State::Submitted, bob.clock.now());
+    let task = Task::new(
+        TaskId(Uuid::new_v4()),
+        bob.scope.principal().clone(),
+        &bob.new_session("c"),
+        born,
+    );
+    let his =
+        bob.commit(bob.entering(&task, State::Failed(Failure::interrupted()), Timer::Never)).await;
+
+    let mut query = counted(9);
+    query.context_id = Some("c".into());
+    assert_eq!(listed(&alice, &query).await, (vec![hers.id], 1));
+    assert_eq!(listed(&bob, &query).await, (vec![his.id], 1));
+    assert_eq!(listed(&alice.and("bob@acme").await, &query).await, (vec![], 0));
 }
 
 async fn a_page_ends_at_a_size_and_always_has_a_task(storage: &Storage) {

@@ -5,6 +5,7 @@ mod deliveries;
 mod lists;
 mod reach;
 mod records;
+mod totals;
 mod writes;
 
 use std::{sync::Arc, time::Duration};

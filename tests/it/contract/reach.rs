@@ -5,6 +5,7 @@ use partywall_core::store::{Fingerprint, SessionQuery};
 use super::*;
 
 on_every_store!(
+    reads_that_arrive_together_are_each_answered_for_their_own_caller,
     only_the_owner_and_the_person_read_anything,
     only_the_owner_and_the_person_change_anything,
     a_write_cannot_pass_off_a_stored_row_as_its_own,
@@ -173,4 +174,40 @@ async fn erasing_a_person_takes_her_actors_and_nobody_else(storage: &Storage) {
         ];
         assert_eq!(kept, [number >= 2; 3], "{:?}", client.scope);
     }
+}
+
+/// The SQL stores answer these with one statement, but for a task that is large or often written.
+async fn reads_that_arrive_together_are_each_answered_for_their_own_caller(storage: &Storage) {
+    let alice = Client::new(storage, "alice").await;
+    let mut owners = vec![alice.clone()];
+    for who in ["concierge for alice", "billing for alice", "bob", "alice@acme"] {
+        owners.push(alice.and(who).await);
+    }
+    let mut tasks = Vec::new();
+    for (index, owner) in owners.iter().enumerate() {
+        let (session, text) =
+            (owner.new_session(&index.to_string()), "x".repeat(1 + index % 2 * 99_999));
+        let mut task = owner.commit(owner.saying(session, &text, State::Working, LEASED)).await;
+        let midway = task.log_end;
+        for _ in 0..if index == 0 { 300 } else { 1 } {
+            task = owner.commit(owner.appending(&task, "more", LEASED)).await;
+        }
+        tasks.push((owner.read(&task).await.unwrap(), midway));
+    }
+
+    let asks = owners.iter().flat_map(|caller| tasks.iter().map(move |task| (caller, task)));
+    let ask = async |(caller, (whole, midway)): (&Client, &(TaskView, Position))| {
+        let read = |agent, since| caller.store.task(&caller.scope, agent, whole.task.id, since);
+        let (all, rest, elsewhere) = tokio::join!(
+            read(AGENT, Position::START),
+            read(AGENT, *midway),
+            read("other", Position::START)
+        );
+        let hers = Some(whole).filter(|_| caller.scope.principal().reaches(&whole.task.owner));
+        assert_eq!((all.unwrap().as_ref(), elsewhere.unwrap()), (hers, None));
+        assert_eq!(rest.unwrap().as_ref().map(|rest| &rest.log[..]), hers.map(|it| &it.log[2..]));
+        hers.is_some()
+    };
+    let answered = futures_util::future::join_all(asks.map(ask)).await;
+    assert_eq!(answered.into_iter().filter(|was_found| *was_found).count(), 7);
 }

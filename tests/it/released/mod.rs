@@ -20,7 +20,7 @@ use crate::support::stores::{Opened, Storage, execute};
 const FOLDER: &str = "../adapters/support/store-sql/migrations";
 
 /// Each migration, with its SHA-256.
-const MIGRATIONS: [(&str, &str); 7] = [
+const MIGRATIONS: [(&str, &str); 8] = [
     ("0001_sessions.sql", "d2bc0cb5564d71c639f90cde50c6bdbf399063ca82432f949e74dac8ef5ded94"),
     ("0002_hub.sql", "0e16a9b478e531cbc8b93ab95d3526560378372b91fed0c026bb7f5589755baa"),
     ("0003_fair_use.sql", "cffaf01f1ac99567312e016a7bb18d4eeaff6c0d138fc8fc7c5e755a1d0e5e52"),
@@ -28,6 +28,7 @@ const MIGRATIONS: [(&str, &str); 7] = [
     ("0005_company.sql", "22326995ab18ed106dd8fb47bf695d5495ed22727a4a5e6d4d35a23e71eaae28"),
     ("0006_connections.sql", "cab46b4df2574fcb21e52bee0eaad9aa0f72f227786ba5358f66ab9cd4f8f66c"),
     ("0007_replays.sql", "62d42523120fb97da5e580510abe2c9aae34ba7365754a049ef2ab63ca1175cc"),
+    ("0008_lists.sql", "443212b12320838c8f6b3dcdb42eb3baaf75a8f1ba49a934335fceae26e41d10"),
 ];
 
 /// How many of them 0.1 had.

@@ -24,8 +24,11 @@ mod records;
 mod secrets;
 mod sessions;
 
+pub use database::{
+    Argument, Columns, Connection, Connections, Connector, Dialect, Fault, NewerSchema, Param,
+    Query, Row,
+};
 use database::{Batcher, Database, Readiness};
-pub use database::{Connection, Connections, Connector, Dialect, Driver, NewerSchema};
 use partywall_core::{
     async_trait,
     store::{Store, StoreError, Wakeups},
@@ -37,6 +40,7 @@ use partywall_core::{
 /// fails with [`StoreError::Unavailable`].
 pub struct SqlStore {
     database: Database,
+    task_reads: Batcher<sessions::TaskRead>,
     task_writes: Batcher<sessions::TaskWrite>,
     channel_writes: Batcher<hub::ChannelWrite>,
     charges: Batcher<records::ChargeWrite>,
@@ -49,14 +53,12 @@ impl SqlStore {
     #[doc(hidden)]
     pub fn new(connections: Connections, dialect: &'static Dialect, wakeups: Wakeups) -> Self {
         let database = Database::new(connections, dialect);
-        let (task_writes, channel_writes) =
-            (Batcher::start(database.clone()), Batcher::start(database.clone()));
-        let charges = Batcher::start(database.clone());
         Self {
+            task_reads: Batcher::start(database.clone()),
+            task_writes: Batcher::start(database.clone()),
+            channel_writes: Batcher::start(database.clone()),
+            charges: Batcher::start(database.clone()),
             database,
-            task_writes,
-            channel_writes,
-            charges,
             readiness: Readiness::default(),
             wakeups,
         }

@@ -6,7 +6,7 @@ use partywall_core::{lock::lock, offload, store::StoreError};
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Dialect, Query, Row,
+    Dialect, Fault, Query, Row,
     pool::{Borrowed, Pool},
     sharing::Access,
 };
@@ -70,10 +70,10 @@ impl Link {
 
     /// Runs a statement. To learn what a write touched, give it a `RETURNING` clause.
     pub(crate) async fn fetch(&mut self, query: Query) -> Result<Vec<Row>, StoreError> {
-        let (now, connection) = (self.dialect().now, &mut self.0.connection);
-        let rows = offload(query.bytes(), || connection.fetch(query, now));
+        let connection = &mut self.0.connection;
+        let rows = offload(query.bytes(), || connection.fetch(query));
         let outcome = timeout(STATEMENT_TIMEOUT, rows).await;
-        self.judge(outcome.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into()))))
+        self.judge(outcome.unwrap_or_else(|elapsed| Err(Fault::Away(elapsed.into()))))
     }
 
     /// Runs a `SELECT`, and holds its rows until the transaction ends.
@@ -128,25 +128,22 @@ impl Link {
 
     async fn control(&mut self, sql: &'static str) -> Result<(), StoreError> {
         let outcome = timeout(STATEMENT_TIMEOUT, self.script(sql)).await;
-        outcome.unwrap_or_else(|elapsed| self.judge(Err(sqlx::Error::Io(elapsed.into()))))
+        outcome.unwrap_or_else(|elapsed| self.judge(Err(Fault::Away(elapsed.into()))))
     }
 
-    fn judge<T>(&self, outcome: sqlx::Result<T>) -> Result<T, StoreError> {
-        let (Dialect { is_transient, is_full, .. }, health) = (self.dialect(), &self.0.pool.health);
-        outcome.map_err(|error| {
-            let code = error.as_database_error().and_then(|error| error.code());
-            if code.as_deref().is_some_and(is_full) {
-                *lock(&health.full_at) = Some(Instant::now());
-            }
-            let is_broken = matches!(
-                error,
-                sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::WorkerCrashed
-            );
-            if !(is_broken || code.as_deref().is_some_and(is_transient)) {
-                return StoreError::Failed(error.into());
-            }
+    fn judge<T>(&self, outcome: Result<T, Fault>) -> Result<T, StoreError> {
+        let health = &self.0.pool.health;
+        outcome.map_err(|fault| {
+            let cause = match fault {
+                Fault::Refused(cause) => return StoreError::Failed(cause),
+                Fault::Away(cause) => cause,
+                Fault::Full(cause) => {
+                    *lock(&health.full_at) = Some(Instant::now());
+                    cause
+                }
+            };
             health.note_outage();
-            StoreError::Unavailable(error.into())
+            StoreError::Unavailable(cause)
         })
     }
 }

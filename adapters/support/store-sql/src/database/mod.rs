@@ -13,12 +13,12 @@ mod values;
 use std::{future::pending, ops::Deref, sync::Arc, time::Duration};
 
 pub(crate) use batcher::{Batched, Batcher};
-pub use driver::{Connection, Connector, Driver};
+pub use driver::{Columns, Connection, Connector, Fault};
 use futures_util::future::BoxFuture;
 pub(crate) use link::Link;
 use partywall_core::store::{StoreError, timed};
 use pool::{Health, Pool};
-pub(crate) use query::Query;
+pub use query::{Argument, Query};
 pub(crate) use readiness::Readiness;
 pub use schema::NewerSchema;
 pub(crate) use sharing::By;
@@ -28,7 +28,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
-pub(crate) use values::{Param, Row, json};
+pub(crate) use values::json;
+pub use values::{Param, Row};
 
 /// How long a read goes on once nobody waits for it. Stopping it costs its connection.
 const UNWANTED: Duration = Duration::from_millis(50);
@@ -39,14 +40,14 @@ const MIGRATION_WAIT: Duration = Duration::from_secs(2);
 /// All that differs between the engines' SQL.
 #[doc(hidden)]
 pub struct Dialect {
-    /// The database's clock, in microseconds since the epoch.
-    pub now: &'static str,
     /// A text type that compares and sorts by bytes.
     pub text: &'static str,
     /// The hidden column that says where a row is.
     pub row_id: &'static str,
     /// Whether writes can be the parts of a `WITH`, and so share a round trip.
     pub joins_writes: bool,
+    /// Whether a join needs `LATERAL` to look its rows up one by one, and not as the planner likes.
+    pub needs_lateral: bool,
     /// Starts a transaction that will write.
     pub begin: &'static str,
     /// Ends a `SELECT` whose rows the transaction is about to change.
@@ -55,10 +56,6 @@ pub struct Dialect {
     pub skip_locked: &'static str,
     /// Runs first in a migration's transaction, and keeps other migrators out until it ends.
     pub prepare_migration: &'static str,
-    /// Whether an error code means "not now" and not "never".
-    pub is_transient: fn(&str) -> bool,
-    /// Whether it means that there is no room.
-    pub is_full: fn(&str) -> bool,
 }
 
 /// How to open connections, and how many to have.

@@ -1,6 +1,6 @@
 //! A fixed number of connections, opened when they are first needed.
 //!
-//! sqlx's pool would do, but that it makes a round trip whenever a connection comes back, and cannot
+//! sqlx's pool would do for Postgres, but that it makes a round trip whenever a connection comes back, and cannot
 //! let go of all at once when the primary changes.
 
 use std::{

@@ -1,10 +1,13 @@
 //! Statements, and how each engine is given one that covers many rows.
 
-use super::Param;
+use std::time::Duration;
+
+use super::{Dialect, Param};
 
 /// SQL with `?` for each parameter and `{now}` for the database's clock, in microseconds.
 ///
 /// The text can only be made of literals, so nothing from outside ever becomes SQL.
+#[doc(hidden)]
 #[derive(Clone, Default)]
 pub struct Query {
     sql: String,
@@ -21,16 +24,11 @@ enum Slot {
 }
 
 /// What is sent for one placeholder.
-pub(super) enum Argument {
+#[doc(hidden)]
+pub enum Argument {
     Value(Param),
     /// Values of one type.
     Array(Vec<Param>),
-}
-
-#[derive(Default)]
-struct Rendered {
-    arguments: Vec<Argument>,
-    is_key: String,
 }
 
 impl Query {
@@ -96,6 +94,27 @@ impl Query {
         self.push("?").fill(Slot::Among(values.into_iter().map(Into::into).collect()))
     }
 
+    /// Joins, to each row so far, the rows of `table` that one of its indexes finds by `key`.
+    pub(crate) fn look_up(
+        self,
+        dialect: &Dialect,
+        (table, alias): (&'static str, &'static str),
+        key: &'static str,
+    ) -> Self {
+        let pieces: &[_] = match dialect.needs_lateral {
+            true => {
+                &["LATERAL (SELECT * FROM", table, "AS", alias, "WHERE", key, "OFFSET 0) AS", alias]
+            }
+            false => &[table, "AS", alias, "ON", key],
+        };
+        pieces.iter().copied().fold(self.push("CROSS JOIN"), Self::push)
+    }
+
+    /// This condition, in a form for which a planner considers no index.
+    pub(crate) fn unindexed(self) -> Self {
+        Self::new("coalesce(").append(self).push(", false)")
+    }
+
     /// The length of its values.
     pub(super) fn bytes(&self) -> usize {
         let of = |slot: &Slot| match slot {
@@ -115,10 +134,15 @@ impl Query {
         joined.push("SELECT WHERE false")
     }
 
-    /// With a `?` for every value.
-    pub(super) fn spelled_out(self, now: &str) -> (String, Vec<Argument>) {
+    /// With a `?` for every value, `now` among them. That is the time since the epoch.
+    pub fn spelled_out(self, now: Duration) -> (String, Vec<Param>) {
         let marks = |count| format!("({})", vec!["?"; count].join(","));
-        self.render(now, |slot, Rendered { arguments, is_key }| {
+        let (mut params, mut given) = (Vec::new(), self.slots.into_iter());
+        let slots = self.sql.split('?').flat_map(|piece| {
+            piece.matches("{now}").map(|_| Slot::Value(now.into())).chain(given.next())
+        });
+        let timed = Self { slots: slots.collect(), sql: self.sql };
+        let sql = timed.render("?", |slot, is_key| {
             *is_key = "NOTNULL".into();
             let (text, values) = match slot {
                 Slot::Value(value) => ("?".into(), vec![value]),
@@ -128,15 +152,17 @@ impl Query {
                     (format!("VALUES {rows}"), values)
                 }
             };
-            arguments.extend(values.into_iter().map(Argument::Value));
+            params.extend(values);
             text
-        })
+        });
+        (sql, params)
     }
 
     /// With numbered parameters, and an array for each column. The text is then the same for any
     /// number of rows, so the database prepares and plans it once.
-    pub(super) fn with_arrays(self, now: &str) -> (String, Vec<Argument>) {
-        self.render(now, |slot, Rendered { arguments, is_key }| {
+    pub fn with_arrays(self, now: &str) -> (String, Vec<Argument>) {
+        let mut arguments = Vec::new();
+        let sql = self.render(now, |slot, is_key| {
             let mut mark = |argument| {
                 arguments.push(argument);
                 format!("${}", arguments.len())
@@ -154,21 +180,19 @@ impl Query {
                     format!("SELECT * FROM unnest({})", marks.join(","))
                 }
             }
-        })
+        });
+        (sql, arguments)
     }
 
-    fn render(
-        self,
-        now: &str,
-        mut spell: impl FnMut(Slot, &mut Rendered) -> String,
-    ) -> (String, Vec<Argument>) {
-        let (mut sql, mut so_far) = (String::new(), Rendered::default());
+    /// `spell` gives the text of a slot, and may set that of any `{is_key}` after it.
+    fn render(self, now: &str, mut spell: impl FnMut(Slot, &mut String) -> String) -> String {
+        let (mut sql, mut is_key) = (String::new(), String::new());
         let mut slots = self.slots.into_iter();
         for piece in self.sql.replace("{now}", now).split('?') {
-            sql += &piece.replace("{is_key}", &so_far.is_key);
-            sql.extend(slots.next().map(|slot| spell(slot, &mut so_far)));
+            sql += &piece.replace("{is_key}", &is_key);
+            sql.extend(slots.next().map(|slot| spell(slot, &mut is_key)));
         }
-        (sql, so_far.arguments)
+        sql
     }
 
     fn fill(mut self, slot: Slot) -> Self {
@@ -197,9 +221,10 @@ mod tests {
 
     #[test]
     fn spelled_out_there_is_a_mark_for_each_value() {
-        let (sql, arguments) = query(2).spelled_out("7");
+        let (sql, arguments) = query(2).spelled_out(Duration::from_micros(7));
         let expected = "WITH w (n, name) AS (VALUES (?,?),(?,?)) \
-                        SELECT 7 FROM w WHERE k NOTNULL AND name = ? AND n IN (?,?) ";
-        assert_eq!((&*sql, arguments.len()), (expected, 7));
+                        SELECT ? FROM w WHERE k NOTNULL AND name = ? AND n IN (?,?) ";
+        assert_eq!((&*sql, arguments.len()), (expected, 8));
+        assert!(matches!(arguments[4], Param::Int(Some(7))));
     }
 }

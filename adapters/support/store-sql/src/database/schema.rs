@@ -16,6 +16,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0005_company.sql"),
     include_str!("../../migrations/0006_connections.sql"),
     include_str!("../../migrations/0007_replays.sql"),
+    include_str!("../../migrations/0008_lists.sql"),
 ];
 
 const RETRY: Duration = Duration::from_secs(1);

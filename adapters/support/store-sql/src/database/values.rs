@@ -12,9 +12,12 @@ use partywall_core::{
 use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
+use super::Columns;
+
 /// A parameter. A null keeps its type, which Postgres needs.
+#[doc(hidden)]
 #[derive(Clone)]
-pub(crate) enum Param {
+pub enum Param {
     Int(Option<i64>),
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
@@ -68,15 +71,14 @@ pub(crate) fn json(value: &impl Serialize) -> Result<Param, StoreError> {
 }
 
 /// One row of a result, read by position.
-pub struct Row(pub(super) Box<dyn Columns>);
-
-pub trait Columns: Send + Sync {
-    fn int(&self, index: usize) -> sqlx::Result<Option<i64>>;
-    fn text(&self, index: usize) -> sqlx::Result<Option<&str>>;
-    fn uuid(&self, index: usize) -> sqlx::Result<Uuid>;
-}
+#[doc(hidden)]
+pub struct Row(Box<dyn Columns>);
 
 impl Row {
+    pub fn new(columns: impl Columns + 'static) -> Self {
+        Self(Box::new(columns))
+    }
+
     pub(crate) fn maybe_int<T: TryFrom<i64>>(&self, index: usize) -> Result<Option<T>, StoreError> {
         let fit = |int| T::try_from(int).map_err(|_| failed("an integer is out of range"));
         self.0.int(index).map_err(failed)?.map(fit).transpose()

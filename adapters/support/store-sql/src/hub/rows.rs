@@ -1,10 +1,18 @@
 //! Between the hub's values and rows.
 
-use std::{ops::Deref, str::FromStr};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    ops::Deref,
+    str::FromStr,
+    sync::Arc,
+};
 
 use partywall_core::{
     ambient::Timestamp,
-    hub::store::{Binding, ChannelRecord, Member, Placed, Profile, Stored, Tally},
+    hub::{
+        Rule,
+        store::{Binding, ChannelRecord, Member, Placed, Profile, Stored, Tally},
+    },
     identity::{Name, Principal},
     store::StoreError,
 };
@@ -18,6 +26,20 @@ pub(super) const MEMBER: &str = "SELECT id, name, tenant, subject, actor, endpoi
                                  pending, refilled_at, rule FROM hub_identities";
 
 pub(super) fn member(row: &Row) -> Stored<Member> {
+    ruled_by(row.json(9)?, row)
+}
+
+/// Most have the same rule, which is parsed once.
+pub(super) fn members(rows: &[Row]) -> Stored<Vec<Member>> {
+    let mut rules = HashMap::new();
+    let member = |row| match rules.entry(Row::text(row, 9)?) {
+        Entry::Occupied(known) => ruled_by(Arc::clone(known.get()), row),
+        Entry::Vacant(new) => ruled_by(Arc::clone(new.insert(row.json(9)?)), row),
+    };
+    rows.iter().map(member).collect()
+}
+
+fn ruled_by(rule: Arc<Rule>, row: &Row) -> Stored<Member> {
     let actor =
         row.maybe_text(4)?.is_some_and(|actor| !actor.is_empty()).then(|| parsed::<Name>(row, 4));
     let owner = Principal::new(parsed(row, 3)?).with_tenant(parsed::<Name>(row, 2)?);
@@ -26,7 +48,7 @@ pub(super) fn member(row: &Row) -> Stored<Member> {
     let refilled_at = Timestamp::from_micros(row.int(8)?);
     let tally = Tally { inbox_end: row.int(6)?, pending: row.int(7)?, refilled_at };
     let (id, name) = (row.uuid(0)?.into(), parsed(row, 1)?);
-    Ok(Member { id, name, owner, rule: row.json(9)?, endpoint, tally })
+    Ok(Member { id, name, owner, rule, endpoint, tally })
 }
 
 pub(super) const BINDING: &str = "SELECT id, endpoint, inbox_end FROM hub_identities";

@@ -19,12 +19,13 @@ use partywall_core::{
     identity::Name,
     offload,
 };
+use uuid::Uuid;
 
 use super::{
     rows::{self, MEMBER, ROWS, first, for_rows},
     tasks,
 };
-use crate::database::{Batched, By, Link, Param, Query, json};
+use crate::database::{Batched, By, Database, Link, Param, Query, json};
 
 /// The most that a channel in a shared transaction takes: some 200 participants, or a small workflow.
 const SMALL_CHANNEL_BYTES: usize = 8 << 10;
@@ -39,11 +40,10 @@ pub(crate) struct ChannelWrite {
 
 #[async_trait]
 impl Batched for ChannelWrite {
-    type Key = ChannelId;
     type Outcome = Result<Step, NoStep>;
 
-    fn key(&self) -> ChannelId {
-        self.change.channel()
+    fn key(&self) -> Option<Uuid> {
+        Some(self.change.channel().into())
     }
 
     fn by(&self) -> By<'_> {
@@ -54,36 +54,44 @@ impl Batched for ChannelWrite {
         self.change.weight()
     }
 
-    /// Decides each change in turn and writes the steps. No two may be of one channel.
-    async fn apply(
-        link: &mut Link,
-        batch: &[Arc<Self>],
+    async fn run(
+        database: &Database,
+        by: By<'_>,
+        batch: Vec<Arc<Self>>,
         is_shared: bool,
     ) -> Stored<Vec<Option<Self::Outcome>>> {
-        let mut locked = Locked::take(link, batch, is_shared).await?;
-        let (mut outcomes, mut writes) = (Vec::new(), Writes::default());
-        for item in batch {
-            let (realm, id) = (&item.realm, item.change.channel());
-            if locked.large.contains(&id) || is_shared && item.change.task().is_some() {
+        database.transact(by, move |link| Box::pin(apply(link, batch, is_shared))).await
+    }
+}
+
+/// Decides each change in turn and writes the steps. No two may be of one channel.
+async fn apply(
+    link: &mut Link,
+    batch: Vec<Arc<ChannelWrite>>,
+    is_shared: bool,
+) -> Stored<Vec<Option<Result<Step, NoStep>>>> {
+    let mut locked = Locked::take(link, &batch, is_shared).await?;
+    let (mut outcomes, mut writes) = (Vec::new(), Writes::default());
+    for item in &batch {
+        let (realm, id) = (&item.realm, item.change.channel());
+        if locked.large.contains(&id) || is_shared && item.change.task().is_some() {
+            outcomes.push(None);
+            continue;
+        }
+        let facts = locked.facts(link, item).await?;
+        let outcome = offload(if is_shared { 0 } else { usize::MAX }, || item.change.decide(facts));
+        if let Ok(step) = &outcome {
+            let abandons = step.ends && tasks::has_live(link, realm, id).await?;
+            if abandons && is_shared {
                 outcomes.push(None);
                 continue;
             }
-            let facts = locked.facts(link, item).await?;
-            let outcome =
-                offload(if is_shared { 0 } else { usize::MAX }, || item.change.decide(facts));
-            if let Ok(step) = &outcome {
-                let abandons = step.ends && tasks::has_live(link, realm, id).await?;
-                if abandons && is_shared {
-                    outcomes.push(None);
-                    continue;
-                }
-                writes.add(step, item, &mut locked.members)?;
-                write_rare_parts(link, step, item, abandons).await?;
-            }
-            outcomes.push(Some(outcome));
+            writes.add(step, item, &mut locked.members)?;
+            write_rare_parts(link, step, item, abandons).await?;
         }
-        link.write_together(writes.into_statements()).await.map(|()| outcomes)
+        outcomes.push(Some(outcome));
     }
+    link.write_together(writes.into_statements()).await.map(|()| outcomes)
 }
 
 /// The rows that a batch holds, of whichever tenants. Each change sees only those of its own.
@@ -104,7 +112,7 @@ impl Locked {
             .await?;
         let involved = batch.iter().flat_map(|item| item.change.involved(locked.channel(item)));
         for query in in_id_order(&Query::new(MEMBER), involved) {
-            let members = rows::all(link.lock(query).await?, rows::member)?;
+            let members = rows::members(&link.lock(query).await?)?;
             locked.members.extend(members.into_iter().map(|member| (member.id, member)));
         }
         locked.recount(link, batch, if is_shared { SMALL_RECOUNT } else { u64::MAX }).await?;

@@ -11,7 +11,7 @@ use partywall_core::{
 use uuid::Uuid;
 
 use super::rows::{self, USAGE_COLUMNS};
-use crate::database::{Batched, By, Link, Param, Query};
+use crate::database::{Batched, By, Database, Link, Param, Query};
 
 pub(crate) struct ChargeWrite {
     pub(super) person: Principal,
@@ -71,11 +71,10 @@ pub(super) async fn settle(
 
 #[async_trait]
 impl Batched for ChargeWrite {
-    type Key = Uuid;
     type Outcome = ();
 
-    fn key(&self) -> Uuid {
-        self.id
+    fn key(&self) -> Option<Uuid> {
+        Some(self.id)
     }
 
     fn by(&self) -> By<'_> {
@@ -86,32 +85,38 @@ impl Batched for ChargeWrite {
         if let Change::Open(row) = &self.change { row.iter().map(Param::bytes).sum() } else { 0 }
     }
 
-    async fn apply(
-        link: &mut Link,
-        batch: &[Arc<Self>],
+    async fn run(
+        database: &Database,
+        by: By<'_>,
+        batch: Vec<Arc<Self>>,
         _: bool,
     ) -> Result<Vec<Option<()>>, StoreError> {
-        let (mut opened, mut extended, mut spent) = (Vec::new(), Vec::new(), HashMap::new());
-        for Self { id, change, .. } in batch.iter().map(Arc::as_ref) {
-            match change {
-                Change::Open(row) => opened.push((**row).clone()),
-                Change::Extend(row) => extended.push((**row).clone()),
-                Change::Settle(spend) => _ = spent.insert(*id, *spend),
-            }
+        database.transact(by, move |link| Box::pin(apply(link, batch))).await
+    }
+}
+
+async fn apply(
+    link: &mut Link,
+    batch: Vec<Arc<ChargeWrite>>,
+) -> Result<Vec<Option<()>>, StoreError> {
+    let (mut opened, mut extended, mut spent) = (Vec::new(), Vec::new(), HashMap::new());
+    for ChargeWrite { id, change, .. } in batch.iter().map(Arc::as_ref) {
+        match change {
+            Change::Open(row) => opened.push((**row).clone()),
+            Change::Extend(row) => extended.push((**row).clone()),
+            Change::Settle(spend) => _ = spent.insert(*id, *spend),
         }
-        let extend =
+    }
+    let extend =
             "UPDATE reservations AS r SET input_tokens = w.input, output_tokens = w.output,
             nanos = w.cost, held_tokens = w.tokens_held, held_nanos = w.cost_held, lapses_at = {now} + w.term
             FROM w WHERE r.id {is_key} AND r.id = w.id";
-        let extend = Query::with_any_rows(
-            "w (id, input, output, cost, tokens_held, cost_held, term)",
-            extended,
-        )
-        .map(|rows| rows.push(extend));
-        link.write_together(open(opened).into_iter().chain(extend).collect()).await?;
-        if !spent.is_empty() {
-            settle(link, Query::new("id").among(spent.keys().copied()), &spent).await?;
-        }
-        Ok(vec![Some(()); batch.len()])
+    let extend =
+        Query::with_any_rows("w (id, input, output, cost, tokens_held, cost_held, term)", extended)
+            .map(|rows| rows.push(extend));
+    link.write_together(open(opened).into_iter().chain(extend).collect()).await?;
+    if !spent.is_empty() {
+        settle(link, Query::new("id").among(spent.keys().copied()), &spent).await?;
     }
+    Ok(vec![Some(()); batch.len()])
 }

@@ -1,13 +1,17 @@
 //! The ports for sessions and tasks.
 
+mod counts;
 mod deliveries;
+mod lists;
 mod reach;
+mod read;
 mod upkeep;
 mod views;
 mod write;
 
 use std::ops::Range;
 
+use lists::List;
 use partywall_core::{
     access::Permit,
     async_trait,
@@ -18,10 +22,11 @@ use partywall_core::{
         Cursor, Fingerprint, HISTORY_PAGE_BYTES, Order, SessionPage, SessionQuery, SessionStore,
         StoreError, TaskPage, TaskQuery, Write,
     },
-    task::{Event, Holding, Position, Stage, Task, TaskId, TaskView},
+    task::{Event, Holding, Position, Task, TaskId, TaskView},
 };
 use reach::visible_to;
 pub(crate) use reach::{owner_columns, reached_by};
+pub(crate) use read::TaskRead;
 use serde_json::Value;
 pub(crate) use write::TaskWrite;
 
@@ -44,8 +49,8 @@ impl SessionStore for SqlStore {
         id: TaskId,
         since: Position,
     ) -> Result<Option<TaskView>, StoreError> {
-        let selection = by_id(scope, agent).push("= ?").bind(id.0);
-        views::one(&self.database.reader(scope).await?, selection, since).await
+        let (caller, agent) = (scope.principal().clone(), agent.into());
+        self.task_reads.submit(TaskRead { caller, agent, id, since }).await
     }
 
     async fn repeated(
@@ -72,27 +77,8 @@ impl SessionStore for SqlStore {
         agent: &str,
         query: &TaskQuery,
     ) -> Result<TaskPage, StoreError> {
-        let matching = visible_to(scope.principal())
-            .push("AND agent = ?")
-            .bind(agent)
-            .push_some("AND context_id = ?", query.context_id.as_deref())
-            .append(in_stage(query.stage))
-            .push_some("AND status_at >= ?", query.since);
-        let page = below(matching.clone(), "AND (status_at, id) < (?, ?)", query.after);
-        let since = if query.with_logs { Position::START } else { Position::END };
-        let reader = self.database.reader(scope).await?;
-        let (tasks, next) =
-            views::page(&reader, page, by_id(scope, agent), since, query.limit).await?;
-        let total = match query.with_total {
-            false => None,
-            true if next.or(query.after).is_none() && query.limit > 0 => Some(tasks.len() as u64),
-            true => {
-                let counted =
-                    reader.read(Query::new("SELECT count(*) FROM tasks WHERE").append(matching));
-                counted.await?.first().map(|row| row.int(0)).transpose()?
-            }
-        };
-        Ok(TaskPage::new(tasks, total, next))
+        let list = List { dialect: self.database.dialect, caller: scope.principal(), agent, query };
+        list.read(&self.database.reader(scope).await?).await
     }
 
     async fn open_session(&self, permit: &Permit, session: &Session) -> Result<bool, StoreError> {
@@ -124,7 +110,7 @@ impl SessionStore for SqlStore {
     async fn session(&self, scope: &Scope, context_id: &str) -> Result<Lookup, StoreError> {
         // All that leaves the database of a session out of reach is that it is there.
         let query = Query::new(
-            "WITH named AS MATERIALIZED (SELECT * FROM sessions WHERE tenant = ? AND context_id = ?)
+            "WITH named AS MATERIALIZED (SELECT * FROM sessions WHERE tenant || '' = ? AND context_id = ?)
              SELECT s.record, s.memo, t.record
              FROM named LEFT JOIN (SELECT * FROM named WHERE",
         )
@@ -243,11 +229,6 @@ impl SessionStore for SqlStore {
     }
 }
 
-/// A selection of tasks that ends in `id`. `|| ''` steers the planner to the index that ends in the id.
-fn by_id(scope: &Scope, agent: &str) -> Query {
-    visible_to(scope.principal()).push("AND agent || '' = ? AND id").bind(agent)
-}
-
 /// A subquery for a session's key, or null if it is out of reach. The inner `LIMIT` makes the
 /// planner find the row by its key, and not among all of its owner's.
 fn reached_session(scope: &Scope, session: SessionKey) -> Query {
@@ -255,18 +236,6 @@ fn reached_session(scope: &Scope, session: SessionKey) -> Query {
         .bind(session.0)
         .append(reached_by(scope.principal()))
         .push(")")
-}
-
-/// Prompts and consoles look for unfinished tasks. Each kind has a partial index, which a planner
-/// matches only to a literal condition.
-fn in_stage(stage: Option<Stage>) -> Query {
-    match stage {
-        Some(Stage::InputRequired) => Query::new("AND state = 'input-required'"),
-        Some(stage @ (Stage::Submitted | Stage::Working | Stage::AuthRequired)) => {
-            Query::new("AND lease_until IS NOT NULL AND state = ?").bind(stage.as_str())
-        }
-        _ => Query::default().push_some("AND state = ?", stage.map(Stage::as_str)),
-    }
 }
 
 pub(crate) fn below(query: Query, condition: &'static str, cursor: Option<Cursor>) -> Query {

@@ -14,7 +14,19 @@ pub(crate) fn reached_by(caller: &Principal) -> Query {
 
 /// The same for a task, which must also be unexpired.
 pub(super) fn visible_to(caller: &Principal) -> Query {
-    reached_by(caller).push("AND (expires_at IS NULL OR expires_at > {now})")
+    reached_by(caller).append(unexpired())
+}
+
+/// The same for a statement that has each caller's [`owner_columns`] beside the row that she asks for.
+pub(super) fn visible_to_each() -> Query {
+    Query::new(
+        "tenant = by_tenant AND subject = by_subject AND (by_actor = '' OR actor = by_actor)",
+    )
+    .append(unexpired())
+}
+
+fn unexpired() -> Query {
+    Query::new("AND (expires_at IS NULL OR expires_at > {now})")
 }
 
 /// The values of a row's `tenant`, `subject` and `actor`.

@@ -15,7 +15,7 @@ use partywall_core::{
 };
 use uuid::Uuid;
 
-use super::reach::reached_by;
+use super::{counts, reach::reached_by};
 use crate::{
     SqlStore,
     database::{By, Database, Link, Param, Query, Row},
@@ -217,13 +217,11 @@ async fn delete_with_dependents(
     let deleted = link.fetch(delete).await?;
     let keys = deleted.iter().map(|row| row.uuid(0)).collect::<Result<Vec<_>, _>>()?;
     if !keys.is_empty() {
-        for table in ["tasks", "segments", "deliveries"] {
-            link.fetch(
-                Query::new("DELETE FROM").push(table).push("WHERE session").among(keys.clone()),
-            )
-            .await?;
-        }
-        link.run(Vec::from_iter(then)).await?;
+        let delete =
+            |table| Query::new("DELETE FROM").push(table).push("WHERE session").among(keys.clone());
+        let tasks = link.fetch(delete("tasks").push("RETURNING").push(counts::COLUMNS)).await?;
+        link.run(["segments", "deliveries"].map(delete).into_iter().chain(then).collect()).await?;
+        counts::subtract(link, &tasks).await?;
     }
     Ok(keys.len())
 }
@@ -236,7 +234,7 @@ async fn delete_tasks(database: &Database, condition: Query) -> Result<usize, St
         .push("LIMIT ?")
         .bind(BATCH)
         .push(database.dialect.for_update)
-        .push(") RETURNING record");
+        .push(") RETURNING").push(counts::COLUMNS).push(", record");
     // Mostly there is none, and a read takes no lock.
     let (mut batch, mut deleted) = (database.read(By::Upkeep, any).await?.len(), 0);
     while batch > 0 {
@@ -249,7 +247,7 @@ async fn delete_tasks(database: &Database, condition: Query) -> Result<usize, St
 
 async fn delete_batch(link: &mut Link, delete: Query) -> Result<usize, StoreError> {
     let deleted = link.fetch(delete).await?;
-    let tasks = deleted.iter().map(|row| row.json::<Task>(0)).collect::<Result<Vec<_>, _>>()?;
+    let tasks = deleted.iter().map(|row| row.json::<Task>(4)).collect::<Result<Vec<_>, _>>()?;
     // A task that never ran has only ever had its first turn.
     let unneeded = Vec::from_iter(tasks.iter().filter(|it| !it.in_history).map(|it| it.key));
     if !unneeded.is_empty() {
@@ -258,7 +256,7 @@ async fn delete_batch(link: &mut Link, delete: Query) -> Result<usize, StoreErro
         );
         link.fetch(logs).await?;
     }
-    Ok(deleted.len())
+    counts::subtract(link, &deleted).await.map(|()| deleted.len())
 }
 
 fn key_columns(key: &TaskKey) -> [Param; 2] {

@@ -15,9 +15,13 @@ use partywall_core::{
 };
 use uuid::Uuid;
 
-use super::{deliveries, reach::owner_columns};
+use super::{
+    counts::{self, Counted},
+    deliveries,
+    reach::owner_columns,
+};
 use crate::{
-    database::{Batched, By, Link, Param, Query, json},
+    database::{Batched, By, Database, Link, Param, Query, json},
     records,
 };
 
@@ -35,6 +39,7 @@ pub(crate) struct TaskWrite {
     segment: Option<[Param; 5]>,
     earlier_turns: Vec<[Param; 5]>,
     deliveries: Vec<[Param; 6]>,
+    adds: Option<Counted>,
     begins_turn: Option<Account>,
     audit: Option<[Param; 8]>,
 }
@@ -86,6 +91,7 @@ impl TaskWrite {
             segment,
             earlier_turns,
             deliveries,
+            adds: (write.guard == Guard::New).then(|| Counted::new(&task.owner, &task.agent)),
             begins_turn,
             audit,
         })
@@ -240,11 +246,10 @@ impl<const N: usize> Step<N> {
 
 #[async_trait]
 impl Batched for TaskWrite {
-    type Key = Uuid;
     type Outcome = bool;
 
-    fn key(&self) -> Uuid {
-        self.session
+    fn key(&self) -> Option<Uuid> {
+        Some(self.session)
     }
 
     fn by(&self) -> By<'_> {
@@ -255,42 +260,51 @@ impl Batched for TaskWrite {
         self.bytes
     }
 
-    async fn apply(
-        link: &mut Link,
-        batch: &[Arc<Self>],
+    async fn run(
+        database: &Database,
+        by: By<'_>,
+        batch: Vec<Arc<Self>>,
         _: bool,
     ) -> Result<Vec<Option<bool>>, StoreError> {
-        let mut writes: Vec<&Self> = batch.iter().map(Arc::as_ref).collect();
-        // One order on every replica, so that two batches seldom wait on each other in a ring.
-        writes.sort_unstable_by_key(|write| write.session);
-        let opened = OPEN_SESSIONS.run(link, rows(&writes, |w| &w.opens)).await?;
-        let advanced = ADVANCE_SESSIONS.run(link, rows(&writes, |w| &w.advances)).await?;
-        writes.retain(|write| {
-            (write.opens.is_none() || opened.contains(&write.session))
-                && (write.advances.is_none() || advanced.contains(&write.session))
-        });
-
-        let mut applied = insert_tasks(link, &writes).await?;
-        applied.extend(UPDATE_TASKS.run(link, rows(&writes, |w| &w.task.update)).await?);
-        writes.retain(|write| applied.contains(&write.session));
-        let turns = writes.iter().filter_map(|w| Some((w.begins_turn.clone()?, Spend::TURN)));
-        let dependents = [
-            APPEND_SEGMENTS.over(rows(&writes, |w| &w.segment)),
-            OWE_DELIVERIES.over(writes.iter().flat_map(|w| w.deliveries.clone()).collect()),
-            records::rows::audit(rows(&writes, |w| &w.audit)),
-            records::rows::count(turns)?,
-        ];
-        link.write_together(dependents.into_iter().flatten().collect()).await?;
-        for turns in writes.iter().flat_map(|write| write.earlier_turns.chunks(TURNS_AT_ONCE)) {
-            APPEND_SEGMENTS.run(link, turns.to_vec()).await?;
-        }
-
-        let opened_in_vain: Vec<_> = opened.difference(&applied).copied().collect();
-        if !opened_in_vain.is_empty() {
-            link.fetch(Query::new("DELETE FROM sessions WHERE key").among(opened_in_vain)).await?;
-        }
-        Ok(batch.iter().map(|write| Some(applied.contains(&write.session))).collect())
+        database.transact(by, move |link| Box::pin(apply(link, batch))).await
     }
+}
+
+async fn apply(
+    link: &mut Link,
+    batch: Vec<Arc<TaskWrite>>,
+) -> Result<Vec<Option<bool>>, StoreError> {
+    let mut writes = Vec::from_iter(batch.iter().map(Arc::as_ref));
+    // One order on every replica, so that two batches seldom wait on each other in a ring.
+    writes.sort_unstable_by_key(|write| write.session);
+    let opened = OPEN_SESSIONS.run(link, rows(&writes, |w| &w.opens)).await?;
+    let advanced = ADVANCE_SESSIONS.run(link, rows(&writes, |w| &w.advances)).await?;
+    writes.retain(|write| {
+        (write.opens.is_none() || opened.contains(&write.session))
+            && (write.advances.is_none() || advanced.contains(&write.session))
+    });
+
+    let mut applied = insert_tasks(link, &writes).await?;
+    applied.extend(UPDATE_TASKS.run(link, rows(&writes, |w| &w.task.update)).await?);
+    writes.retain(|write| applied.contains(&write.session));
+    let turns = writes.iter().filter_map(|w| Some((w.begins_turn.clone()?, Spend::TURN)));
+    let dependents = [
+        APPEND_SEGMENTS.over(rows(&writes, |w| &w.segment)),
+        OWE_DELIVERIES.over(writes.iter().flat_map(|w| w.deliveries.clone()).collect()),
+        records::rows::audit(rows(&writes, |w| &w.audit)),
+        records::rows::count(turns)?,
+        counts::add(writes.iter().filter_map(|w| w.adds.as_ref())),
+    ];
+    link.write_together(dependents.into_iter().flatten().collect()).await?;
+    for turns in writes.iter().flat_map(|write| write.earlier_turns.chunks(TURNS_AT_ONCE)) {
+        APPEND_SEGMENTS.run(link, turns.to_vec()).await?;
+    }
+
+    let opened_in_vain: Vec<_> = opened.difference(&applied).copied().collect();
+    if !opened_in_vain.is_empty() {
+        link.fetch(Query::new("DELETE FROM sessions WHERE key").among(opened_in_vain)).await?;
+    }
+    Ok(batch.iter().map(|write| Some(applied.contains(&write.session))).collect())
 }
 
 /// A fingerprint that an expired task still holds is taken from it, and the insert tried again.
