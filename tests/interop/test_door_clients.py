@@ -103,6 +103,18 @@ def test_bad_input_names_its_field_and_leaves_no_task(server, param, fields):
     assert refusal.value.param == param and tasks(server) == []
 
 
+def test_an_idempotency_key_past_its_limit_is_refused_and_leaves_no_task(server):
+    def ask(length):
+        headers = {"Idempotency-Key": "k" * length}
+        chat(server).create(model="assistant", messages=[user("a")], extra_headers=headers)
+
+    with pytest.raises(openai.BadRequestError, match="up to 256"):
+        ask(257)
+    assert tasks(server) == []
+    ask(256)
+    assert len(tasks(server)) == 1
+
+
 def test_one_key_needs_one_valid_name_and_a_repeat_by_a_proxy_runs_once(serve, model):
     entry = {"token": token("chat"), "actor": "concierge", "subject_header": "X-Chat-User"}
     server = serve(auth={"tokens": [entry]})

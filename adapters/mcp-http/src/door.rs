@@ -90,7 +90,7 @@ async fn serve(door: Arc<McpDoor>, request: Request) -> Result<Response, Denial>
         return Ok(StatusCode::ACCEPTED.into_response());
     }
     let (to_host, mut own_messages) = mpsc::channel::<Value>(UNREAD_MESSAGES);
-    let (key, limit) = (idempotency_key(&head.headers).map(Into::into), door.max_body_bytes);
+    let (key, limit) = (idempotency_key(&head.headers)?.map(Into::into), door.max_body_bytes);
     let handler = Handler { door, scope, session, key, to_host };
     // The entrance has checked `Host` and `Origin`.
     let config = StreamableHttpServerConfig::default()

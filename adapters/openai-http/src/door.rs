@@ -98,7 +98,7 @@ fn describe(caller: &Caller) -> Value {
 async fn complete(State(door): Door, headers: HeaderMap, body: Body) -> Result<Response, Fault> {
     let scope = door.entrance.admit(&headers).await?;
     let share = door.connections.take(scope.principal()).map_err(Denial::from)?;
-    let (held, key) = (door.sessions.memory(&scope), idempotency_key(&headers));
+    let (held, key) = (door.sessions.memory(&scope), idempotency_key(&headers)?);
     let answer = async {
         let body = read_body(body, &headers, door.max_body_bytes, held.another()).await?;
         let request = offload(body.len(), || Request::read(&body, key))?;
