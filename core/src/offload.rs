@@ -4,7 +4,6 @@ use std::{
     cell::Cell,
     collections::BTreeSet,
     future::poll_fn,
-    pin::pin,
     sync::{Condvar, Mutex},
 };
 
@@ -64,9 +63,10 @@ pub fn offload<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
 }
 
 /// The same for each step of work that waits in between, with the dropping of all that it holds.
-pub async fn offload_each_step<T>(bytes: usize, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
-    poll_fn(|context| offload(bytes, || work.as_mut().poll(context))).await
+pub fn offload_each_step<F: Future>(bytes: usize, work: F) -> impl Future<Output = F::Output> {
+    // Boxed at once, or each layer around it would copy its kilobytes again.
+    let mut work = Box::pin(work);
+    poll_fn(move |context| offload(bytes, || work.as_mut().poll(context)))
 }
 
 #[cfg(test)]

@@ -81,7 +81,7 @@ async fn send(
         return Ok(Answer::Stream(Box::new(Stream::for_sender(request, accepted, shape))));
     }
     let rebuff = accepted.rebuff.take();
-    let view = match if waits { accepted.settled().await } else { Ok(accepted.view) } {
+    let view = match if waits { Box::pin(accepted.settled()).await } else { Ok(accepted.view) } {
         // A 503 asks for the message again, which here would run it again.
         Err(Error::HandedOver(id)) if !request.door.settings.deduplicate => {
             request.caller.task(id).await?

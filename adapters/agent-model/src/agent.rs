@@ -70,7 +70,7 @@ impl ModelAgent {
 #[async_trait]
 impl Agent for ModelAgent {
     async fn run(&self, turn: Turn) -> Result<Ending, BoxError> {
-        let outcome = async { Run::begin(self, &turn).await?.finish().await }.await;
+        let outcome = async { Box::pin(Run::begin(self, &turn)).await?.finish().await }.await;
         outcome.or_else(|cause| {
             let (words, kind, is_passing) =
                 match (cause.downcast_ref::<Error>(), cause.downcast_ref()) {

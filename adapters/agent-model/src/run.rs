@@ -64,7 +64,7 @@ impl<'a> Run<'a> {
         })
     }
 
-    pub(crate) async fn finish(mut self) -> Result<Ending, BoxError> {
+    pub(crate) async fn finish(&mut self) -> Result<Ending, BoxError> {
         loop {
             if let Some(pause) = self.settle_calls().await? {
                 return Ok(pause);

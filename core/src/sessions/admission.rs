@@ -73,16 +73,16 @@ impl Admission {
                 return Ok(first);
             }
             let attempt = match (&self.sent.task_id, &self.sent.replay) {
-                (Some(id), _) => self.on_task(id.parse()?).await,
-                (None, Some(replay)) => self.after(replay).await,
+                (Some(id), _) => Box::pin(self.on_task(id.parse()?)).await,
+                (None, Some(replay)) => Box::pin(self.after(replay)).await,
                 (None, None) => match self
                     .open_question(self.sent.context_id.as_deref(), self.sent.attached)
                     .await?
                 {
                     Some(view) if view.task.approval().is_some() => {
-                        self.on_task(view.task.id).await
+                        Box::pin(self.on_task(view.task.id)).await
                     }
-                    Some(view) => self.answer_question(view).await,
+                    Some(view) => Box::pin(self.answer_question(view)).await,
                     None => self.on_context().await,
                 },
             };

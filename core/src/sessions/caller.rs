@@ -56,7 +56,7 @@ impl Caller {
         let mut held = self.memory();
         held.resize(weight, Purpose::Request)?;
         let admission = offload(weight, || Admission::new(self.current()?, submission, held))?;
-        self.detached(offload_each_step(weight, Box::pin(admission.run()))).await
+        self.detached(offload_each_step(weight, admission.run())).await
     }
 
     /// A task with its whole log.

@@ -73,7 +73,8 @@ impl Tools {
         // The person's answer must become its call's result, whatever has happened to a server.
         let is_answered = turn.and_then(Turn::resumption).is_some_and(|it| it.answer.is_some());
         let listings = self.0.iter().map(|(name, server)| async move {
-            let source = match server.list(turn.map(Turn::lender)).await.map_err(need_in) {
+            let source = match Box::pin(server.list(turn.map(Turn::lender))).await.map_err(need_in)
+            {
                 Ok(listing) => return Ok(Some((name.clone(), listing))),
                 Err(Ok(_)) if server.is_optional => return Ok(None),
                 Err(Ok(need)) => return Err(NoCatalog::Needs(need)),
@@ -115,7 +116,8 @@ impl Tools {
         used: &mut Vec<Leased>,
     ) -> Result<Outcome, Box<Need>> {
         match self.server_of(call) {
-            Some((server, tool)) => server.call(turn, (tool, call), used).await,
+            // Boxed, or every turn would hold room for a call while it streams.
+            Some((server, tool)) => Box::pin(server.call(turn, (tool, call), used)).await,
             None => Ok(Err("This tool is no longer offered.".into())),
         }
     }

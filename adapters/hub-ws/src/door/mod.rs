@@ -28,6 +28,9 @@ use crate::frames::BUFFER_BYTES;
 /// How many frames an in-process link holds in each direction.
 const LOCAL_FRAMES: usize = 16;
 
+/// Every idle connection holds this much. Most frames fit, and a larger one takes several reads.
+const READ_BYTES: usize = 1024;
+
 /// Serves a [`Hub`] to AG2's client and to [`HubClient`](crate::HubClient).
 #[derive(Clone)]
 pub struct HubDoor {
@@ -72,7 +75,7 @@ impl HubDoor {
         let ((to_hub, inbound), (outbound, from_hub)) =
             (mpsc::channel(LOCAL_FRAMES), mpsc::channel(LOCAL_FRAMES));
         let session = Session::new(self.clone(), connection, None);
-        tokio::spawn(session.serve(Local { inbound, outbound }));
+        tokio::spawn(async move { session.serve(&mut Local { inbound, outbound }).await });
         Ok((to_hub, from_hub))
     }
 }
@@ -88,16 +91,16 @@ async fn upgrade(
         door.entrance = Arc::new(door.entrance.for_this_socket());
     }
     let upgrade = upgrade
-        .read_buffer_size(BUFFER_BYTES)
+        .read_buffer_size(READ_BYTES)
         .write_buffer_size(BUFFER_BYTES)
         // Or pongs would pile up without end for a peer that pings and never reads.
         .max_write_buffer_size(MAX_MESSAGE_BYTES + 4 * BUFFER_BYTES)
         .max_frame_size(MAX_MESSAGE_BYTES)
         .max_message_size(MAX_MESSAGE_BYTES);
-    Ok(upgrade.on_upgrade(async move |socket| {
+    Ok(upgrade.on_upgrade(move |mut socket| async move {
         let connection = door.hub.connect();
         if scope.is_none_or(|scope| connection.sign_in(&scope).is_ok()) {
-            Session::new(door, connection, share).serve(socket).await;
+            Session::new(door, connection, share).serve(&mut socket).await;
         }
     }))
 }

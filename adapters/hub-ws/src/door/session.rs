@@ -42,13 +42,14 @@ impl Session {
         Self { door, connection, share, over_quota: Signal::new() }
     }
 
-    pub(super) async fn serve(self, mut link: impl Link) {
+    /// It borrows, since a future that owned them would hold room for each twice.
+    pub(super) async fn serve(&self, link: &mut impl Link) {
         let end = tokio::select! {
             biased;
             closure = self.connection.closed() => End::Closed(closure),
-            Err(end) = self.converse(&mut link) => end,
+            Err(end) = self.converse(link) => end,
         };
-        link.hang_up(end).await;
+        Box::pin(link.hang_up(end)).await;
     }
 
     async fn converse(&self, link: &mut impl Link) -> Result<Infallible, End> {

@@ -38,7 +38,9 @@ impl Reply {
     }
 
     /// The body, which may have at most `limit` bytes.
-    pub fn body(self, limit: usize) -> Body {
+    pub fn body(mut self, limit: usize) -> Body {
+        // They would keep the buffer that they were read into, for as long as the body streams.
+        *self.response.headers_mut() = HeaderMap::new();
         Body { reply: Some(self), room: limit }
     }
 }

@@ -1,7 +1,7 @@
 //! A connection: its credentials, its bindings and its deliveries.
 
 use std::{
-    collections::BTreeMap,
+    collections::HashMap,
     sync::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
@@ -46,7 +46,7 @@ pub struct Connection {
     own: OnceLock<Scope>,
     credentials: Mutex<JoinSet<()>>,
     /// The groups that each of them named.
-    groups: Mutex<BTreeMap<Principal, Groups>>,
+    groups: Mutex<HashMap<Principal, Groups>>,
     lapsed: Signal,
     pub(super) mailbox: Arc<Mailbox>,
     hints: Watch,

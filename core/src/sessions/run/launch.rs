@@ -78,7 +78,8 @@ impl Launch {
             Run { caller: runner, permit, session_owner, handle, writer, spent: Duration::ZERO };
         let (weight, held) = (run.writer.prompt_weight, run.caller.memory());
         work.spawn(
-            held.bear(offload_each_step(weight, Box::pin(run.drive(prompt)))).instrument(span),
+            held.bear(offload_each_step(weight, Box::new(run).drive(prompt.into())))
+                .instrument(span),
         );
         log.extend(events);
         Ok(Some(Accepted { view: TaskView::new(task, log), feed, rebuff: None }))

@@ -50,14 +50,14 @@ struct Metering {
 
 /// Runs a turn, as one charge unless its agent makes its own. That one holds nothing back: it may wait
 /// for hours, and for another of her own turns.
-pub(super) async fn run(agent: &dyn Agent, mut turn: Turn) -> Result<Ending, BoxError> {
+pub(super) async fn run(agent: &dyn Agent, mut turn: Box<Turn>) -> Result<Ending, BoxError> {
     if agent.reserves() {
-        return agent.run(turn).await;
+        return agent.run(*turn).await;
     }
     let said = if turn.resumption().is_some() { 0 } else { turn.message().text().len() };
     let charge = turn.reserve(tokens_in(said)).await?;
     turn.reading = Some(charge.reading.clone());
-    let ending = agent.run(turn).await;
+    let ending = agent.run(*turn).await;
     charge.settle(matches!(ending, Ok(Ending::Done(_)))).await;
     ending
 }

@@ -1,4 +1,7 @@
 //! One turn, from its place in the queue to its ending.
+//!
+//! A future has room for its largest step, and for its arguments twice. Thousands of turns wait at
+//! once, so what is large and brief is boxed.
 
 mod attachments;
 mod launch;
@@ -50,9 +53,9 @@ struct Run {
 }
 
 impl Run {
-    async fn drive(mut self, mut prompt: Prompt) {
+    async fn drive(mut self: Box<Self>, mut prompt: Box<Prompt>) {
         let (mut work, mut _in_use) = (None, None);
-        let halt = match self.wait_for_session(&mut prompt).await {
+        let halt = match Box::pin(self.wait_for_session(&mut prompt)).await {
             Ok(in_use) => {
                 _in_use = Some(in_use);
                 let (requests, asked) = mpsc::channel(1);
@@ -74,7 +77,7 @@ impl Run {
             Halt::LetGo => Some(Change::State(State::Failed(Failure::interrupted()))),
             Halt::Ended | Halt::Lost => None,
         };
-        self.writer.close(last).await;
+        Box::pin(self.writer.close(last)).await;
         if needs_connection {
             // She may have connected before there was a waiting task to find.
             self.caller.shared.look_again(&self.session_owner);
@@ -135,10 +138,10 @@ impl Run {
     }
 
     /// The agent has a task of its own, so that its panic or its stalling is contained.
-    fn spawn(&self, prompt: Prompt, requests: mpsc::Sender<Request>) -> Work {
+    fn spawn(&self, prompt: Box<Prompt>, requests: mpsc::Sender<Request>) -> Work {
         let (caller, task) = (self.caller.clone(), self.writer.task());
         let mirrored = task.mirrors.zip(prompt.decision.clone());
-        let mut turn = Turn {
+        let mut turn = Box::new(Turn {
             task: task.id,
             session: task.key.session,
             number: task.turn,
@@ -146,7 +149,7 @@ impl Run {
             leaving: self.can_go_on().then(|| caller.shared.draining.clone()),
             has_produced: prompt.resumption.iter().flat_map(|it| &it.output).any(is_work).into(),
             lender: caller.lender(&self.session_owner),
-            prompt,
+            prompt: *prompt,
             permit: self.permit.clone(),
             store: caller.shared.store.clone(),
             memory: caller.shared.memory.clone(),
@@ -157,10 +160,10 @@ impl Run {
                 run: self.handle.clone(),
             }),
             reading: None,
-        };
-        let work = async move {
+        });
+        let mut work = Box::pin(async move {
             if let Some((original, decision)) = mirrored {
-                return mirror(caller, original, decision, turn).await;
+                return Box::pin(mirror(caller, original, decision, *turn)).await;
             }
             if let Err(refusal) = attachments::save(&caller, &mut turn).await? {
                 return Ok(Halt::Settle(State::Failed(refusal)));
@@ -178,12 +181,11 @@ impl Run {
                 Ending::Failed(failure) => State::Failed(failure),
                 Ending::HandOver => return Ok(Halt::LetGo),
             }))
-        };
+        });
         // The task drops the work itself, because the run may be busy waiting for the store.
         let (stopped, grace) =
             (self.handle.stopped.clone(), self.caller.served.agent.cancel_grace());
         let work = async move {
-            let mut work = pin!(work);
             tokio::select! {
                 biased;
                 () = stopped.raised() => {}
@@ -194,9 +196,7 @@ impl Run {
             }
             Ok(Halt::Ended)
         };
-        AbortOnDropHandle::new(tokio::spawn(
-            self.caller.memory().bear(Box::pin(work)).in_current_span(),
-        ))
+        AbortOnDropHandle::new(tokio::spawn(self.caller.memory().bear(work).in_current_span()))
     }
 
     async fn supervise(
@@ -217,7 +217,7 @@ impl Run {
                 () = self.writer.woken() => self.writer.refresh().await.map(|()| None)?,
                 () = sleep_until(next_flush) => {
                     next_flush = Instant::now() + TICK;
-                    self.writer.write(Change::Output).await.map(|()| None)?
+                    Box::pin(self.writer.write(Change::Output)).await.map(|()| None)?
                 }
             };
             self.spent += since.elapsed();
@@ -229,10 +229,10 @@ impl Run {
             // A reply is lost only if the agent has stopped waiting for it.
             match request {
                 Some(Request::Flush(reply)) => {
-                    _ = reply.send(self.writer.write(Change::Output).await?)
+                    _ = reply.send(Box::pin(self.writer.write(Change::Output)).await?)
                 }
                 Some(Request::Ask(request, reply)) => {
-                    _ = reply.send(self.ask(*request, work).await?);
+                    _ = reply.send(Box::pin(self.ask(*request, work)).await?);
                 }
                 None => {}
             }
