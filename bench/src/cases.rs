@@ -2,9 +2,9 @@
 
 use crate::{
     figures::Figures,
-    load::{a2a, acp, hub},
+    load::{a2a, acp, chat, hub},
     neighbours::{self, Hostile},
-    scale::{crowd, length, report, streams},
+    scale::{crowd, filters, length, report, streams},
     server::{
         Programs,
         Server::{self, *},
@@ -25,6 +25,8 @@ enum Workload {
     Stream,
     Get,
     List { tasks: usize },
+    Filters { tasks: usize },
+    Chat,
     Post,
     Fanout,
     Tail { envelopes: usize },
@@ -46,6 +48,7 @@ pub(crate) const ALL: &[Case] = &[
     case("get", Workload::Get, &[RustSdk]),
     case("list-1k", Workload::List { tasks: 1000 }, &[RustSdk]),
     case("list-10k", Workload::List { tasks: 10_000 }, &[RustSdk]),
+    case("chat", Workload::Chat, &[Litellm]),
     case("post", Workload::Post, &[Ag2Hub]),
     case("fanout", Workload::Fanout, &[Ag2Hub]),
     case("tail-1k", Workload::Tail { envelopes: 1000 }, &[Ag2Hub]),
@@ -59,6 +62,8 @@ pub(crate) const ALL: &[Case] = &[
     case("scale-reply-10mb", Workload::Reply { bytes: 10_000_000 }, &[]),
     case("scale-turns-250", Workload::Session { turns: 250 }, &[]),
     case("scale-turns-1k", Workload::Session { turns: 1000 }, &[]),
+    case("scale-lists-1k", Workload::Filters { tasks: 1000 }, &[]),
+    case("scale-lists-100k", Workload::Filters { tasks: 100_000 }, &[]),
     case("scale-tasks-10k", Workload::Crowd { owners: 100 }, &[]),
     case("scale-tasks-1m", Workload::Crowd { owners: 10_000 }, &[]),
     case("scale-usage", Workload::Report, &[]),
@@ -88,9 +93,11 @@ impl Case {
         let stores: &[Server] = match self.workload {
             Workload::Idle | Workload::Wall => &[Memory],
             Workload::Acp => &[Sqlite],
-            Workload::Neighbour(_) | Workload::IdleWatchers | Workload::Report => {
-                &[Sqlite, Postgres]
-            }
+            Workload::Chat => &[Postgres],
+            Workload::Neighbour(_)
+            | Workload::IdleWatchers
+            | Workload::Report
+            | Workload::Filters { .. } => &[Sqlite, Postgres],
             _ => &[Memory, Sqlite, Postgres],
         };
         self.peers.iter().chain(stores).copied()
@@ -107,6 +114,8 @@ impl Case {
             Workload::Stream => a2a::stream(site).await,
             Workload::Get => a2a::get(site).await,
             Workload::List { tasks } => a2a::list(site, tasks).await,
+            Workload::Filters { tasks } => filters::lists(site, tasks).await,
+            Workload::Chat => chat::replies(site).await,
             Workload::Post => hub::post(site).await,
             Workload::Fanout => hub::fanout(site).await,
             Workload::Tail { envelopes } => hub::tail(site, envelopes).await,

@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
+use serde_json::json;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
 use tokio::{
@@ -22,6 +23,7 @@ use tokio::{
 use uuid::Uuid;
 
 use crate::{
+    load::model,
     meter::{Watched, patiently},
     usage,
 };
@@ -36,6 +38,7 @@ pub(crate) enum Server {
     PythonPostgres,
     Ag2Hub,
     Ag2Acp,
+    Litellm,
 }
 
 /// What `cargo xtask bench` has built, installed and started.
@@ -49,6 +52,8 @@ pub(crate) struct Programs {
     js_sdk: PathBuf,
     #[arg(long, hide = true)]
     python: PathBuf,
+    #[arg(long, hide = true)]
+    litellm: PathBuf,
     #[arg(long, hide = true)]
     postgres: String,
 }
@@ -105,9 +110,25 @@ impl<'a> Site<'a> {
         Ok(fs::write(self.config(), format!("{text}[agents.bench]\n{agent}\n"))?)
     }
 
-    /// The peers have no sign-in.
+    /// Puts it in front of the model at this address.
+    pub(crate) fn offer_model(&self, users: usize, model: SocketAddr) -> anyhow::Result<()> {
+        if self.server.is_partywall() {
+            return self.configure(users, &model::settings(model));
+        }
+        let route = json!({ "model": "openai/m", "api_base": format!("http://{model}"), "api_key": "none" });
+        let settings = json!({
+            "model_list": [{ "model_name": "bench", "litellm_params": route }],
+            "general_settings": { "master_key": self.token(0) },
+        });
+        Ok(fs::write(self.config(), settings.to_string())?)
+    }
+
+    /// LiteLLM has one key for all, and the other peers have no sign-in.
     pub(crate) fn token(&self, user: usize) -> Option<String> {
-        self.server.is_partywall().then(|| format!("bench-token-of-user-{user:05}"))
+        match self.server {
+            Server::Litellm => Some("sk-bench-key-of-every-user".into()),
+            server => server.is_partywall().then(|| format!("bench-token-of-user-{user:05}")),
+        }
     }
 
     /// Starts it, and waits until it is ready.
@@ -129,7 +150,7 @@ impl<'a> Site<'a> {
     }
 
     fn command(&self, verb: &str) -> Command {
-        let Programs { partywall, rust_sdk, js_sdk, python, .. } = self.programs;
+        let Programs { partywall, rust_sdk, js_sdk, python, litellm, .. } = self.programs;
         let (mut command, port) = (Command::new("taskset"), self.address.port().to_string());
         command.args(["--cpu-list", "0"]).env("NODE_ENV", "production");
         match self.server {
@@ -140,6 +161,12 @@ impl<'a> Site<'a> {
             }
             Server::Ag2Hub => command.arg(python).args(["bench/peers/ag2_hub.py", &port]),
             Server::Ag2Acp => command.arg(python).arg("bench/peers/ag2_acp.py"),
+            Server::Litellm => command
+                .arg(litellm)
+                .args(["--host", "127.0.0.1", "--port", &port, "--config"])
+                .arg(self.config())
+                .envs([("LITELLM_LOCAL_MODEL_COST_MAP", "True"), ("LITELLM_MODE", "PRODUCTION")])
+                .env("LITELLM_LOG", "ERROR"),
             _ => command.arg(partywall).args([verb, "--config"]).arg(self.config()),
         };
         command
@@ -163,7 +190,11 @@ impl<'a> Site<'a> {
     }
 
     fn config(&self) -> PathBuf {
-        self.folder.path().join("partywall.toml")
+        self.folder.path().join(if self.server.is_partywall() {
+            "partywall.toml"
+        } else {
+            "peer.yaml"
+        })
     }
 
     fn log(&self) -> String {

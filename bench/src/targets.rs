@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use crate::{
     cases,
-    figures::{EACH, Figures, MEMORY, RATE, START},
+    figures::{CPU, EACH, Figures, MEMORY, RATE, START},
+    load::chat::FIRST_CHUNK,
     neighbours::{PEAK_MEMORY, SHARE_OF_CORE, SLOWDOWN},
+    scale::filters::KINDS,
     server::Server::{self, *},
     wall::{ADDED_MEMORY, ADDED_START, SHARE_OF_RATE},
 };
@@ -13,8 +15,8 @@ use crate::{
 type Row = (&'static str, Server);
 
 struct Target {
+    /// The unit of the figure. [`CPU`] includes the database's.
     what: &'static str,
-    figure: fn(&Figures) -> Option<f64>,
     ours: Row,
     /// What ours is divided by.
     against: Option<Row>,
@@ -31,65 +33,52 @@ enum Bound {
 use Bound::*;
 
 fn targets() -> Vec<Target> {
-    let cpu = |ours, against, bound| Target {
-        what: "CPU",
-        figure: Figures::all_cpu,
-        ours,
-        against: Some(against),
-        bound,
-    };
-    let rate = |ours, against, bound| Target {
-        what: "rate",
-        figure: |it| it.get(RATE),
-        ..cpu(ours, against, bound)
-    };
-    let acp = |bound| cpu(("acp", Sqlite), ("acp", Ag2Acp), bound);
-    let wall =
-        |what, figure, bound| Target { what, figure, ours: ("wall", Memory), against: None, bound };
+    let ratio = |what, ours, against, bound| Target { what, ours, against: Some(against), bound };
+    let beside = |what, case, ours, peer, bound| ratio(what, (case, ours), (case, peer), bound);
+    let alone = |what, ours, bound| Target { what, ours, against: None, bound };
     let mut targets = vec![
-        cpu(("send", Memory), ("send", RustSdk), AtMost(1.0)),
-        cpu(("stream", Memory), ("stream", RustSdk), AtMost(1.0)),
-        cpu(("get", Memory), ("get", RustSdk), AtMost(1.0)),
-        rate(("send", Postgres), ("send", PythonPostgres), AtLeast(30.0)),
-        rate(("send", Sqlite), ("send", JsSdk), AtLeast(2.0)),
-        cpu(("post", Memory), ("post", Ag2Hub), AtMost(0.2)),
-        cpu(("fanout", Memory), ("fanout", Ag2Hub), AtMost(0.2)),
-        rate(("post", Sqlite), ("post", Ag2Hub), AtLeast(1.0)),
-        rate(("post", Postgres), ("post", Ag2Hub), AtLeast(1.0)),
-        Target {
-            what: EACH,
-            figure: |it| it.get(EACH),
-            ours: ("idle", Memory),
-            against: None,
-            bound: AtMost(16.0),
-        },
-        Target { what: "start-up", figure: |it| it.get(START), ..acp(AtMost(0.02)) },
-        Target { what: "memory", figure: |it| it.get(MEMORY), ..acp(AtMost(0.25)) },
-        cpu(("tail-10k", Memory), ("tail-1k", Memory), AtMost(1.3)),
-        cpu(("tail-10k", Sqlite), ("tail-1k", Sqlite), AtMost(1.3)),
-        cpu(("tail-10k", Postgres), ("tail-1k", Postgres), AtMost(1.3)),
-        cpu(("list-10k", Memory), ("list-1k", Memory), AtMost(3.0)),
-        cpu(("list-10k", Sqlite), ("list-1k", Sqlite), Reported),
-        cpu(("list-10k", Postgres), ("list-1k", Postgres), Reported),
-        wall(ADDED_START, |it| it.get(ADDED_START), AtMost(50.0)),
-        wall(ADDED_MEMORY, |it| it.get(ADDED_MEMORY), AtMost(10.0)),
-        wall(SHARE_OF_RATE, |it| it.get(SHARE_OF_RATE), AtLeast(50.0)),
+        beside(CPU, "send", Memory, RustSdk, AtMost(1.0)),
+        beside(CPU, "stream", Memory, RustSdk, AtMost(1.0)),
+        beside(CPU, "get", Memory, RustSdk, AtMost(1.0)),
+        beside(CPU, "get", Sqlite, RustSdk, AtMost(2.0)),
+        beside(CPU, "get", Postgres, RustSdk, AtMost(4.0)),
+        beside(RATE, "send", Sqlite, JsSdk, AtLeast(3.5)),
+        beside(RATE, "send", Postgres, PythonPostgres, AtLeast(55.0)),
+        beside(CPU, "chat", Postgres, Litellm, AtMost(0.1)),
+        beside(FIRST_CHUNK, "chat", Postgres, Litellm, Reported),
+        beside(CPU, "post", Memory, Ag2Hub, AtMost(0.2)),
+        beside(CPU, "fanout", Memory, Ag2Hub, AtMost(0.2)),
+        beside(RATE, "post", Sqlite, Ag2Hub, AtLeast(3.0)),
+        beside(RATE, "post", Postgres, Ag2Hub, AtLeast(2.0)),
+        beside(EACH, "idle", Memory, Ag2Hub, AtMost(0.45)),
+        alone(EACH, ("idle", Memory), AtMost(16.0)),
+        beside(START, "acp", Sqlite, Ag2Acp, AtMost(0.02)),
+        beside(MEMORY, "acp", Sqlite, Ag2Acp, AtMost(0.25)),
+        alone(ADDED_START, ("wall", Memory), AtMost(50.0)),
+        alone(ADDED_MEMORY, ("wall", Memory), AtMost(10.0)),
+        alone(SHARE_OF_RATE, ("wall", Memory), AtLeast(50.0)),
     ];
-    for ours in cases::ALL.iter().flat_map(|case| [(case.name, Sqlite), (case.name, Postgres)]) {
-        let limit =
-            |what, figure, most| Target { what, figure, ours, against: None, bound: AtMost(most) };
+    for store in [Memory, Sqlite, Postgres] {
+        let growth =
+            |what, large, small, most| ratio(what, (large, store), (small, store), AtMost(most));
         targets.extend([
-            limit(SLOWDOWN, |it| it.get(SLOWDOWN), 3.0),
-            limit(PEAK_MEMORY, |it| it.get(PEAK_MEMORY), 512.0),
-            limit(SHARE_OF_CORE, |it| it.get(SHARE_OF_CORE), 5.0),
+            growth(CPU, "tail-10k", "tail-1k", 1.3),
+            growth(CPU, "list-10k", "list-1k", 1.5),
+            alone(EACH, ("scale-users-5k", store), AtMost(40.0)),
         ]);
+        targets.extend(KINDS.map(|kind| growth(kind, "scale-lists-100k", "scale-lists-1k", 1.5)));
+    }
+    for ours in cases::ALL.iter().flat_map(|case| [(case.name, Sqlite), (case.name, Postgres)]) {
+        let limits = [(SLOWDOWN, 3.0), (PEAK_MEMORY, 512.0), (SHARE_OF_CORE, 5.0)];
+        targets.extend(limits.map(|(what, most)| alone(what, ours, AtMost(most))));
     }
     targets
 }
 
 /// A line for each target whose figures were measured.
 pub(crate) fn judge(results: &HashMap<Row, Figures>) -> impl Iterator<Item = String> {
-    targets().into_iter().filter_map(|Target { what, figure, ours, against, bound }| {
+    targets().into_iter().filter_map(|Target { what, ours, against, bound }| {
+        let figure = |of: &Figures| if what == CPU { of.all_cpu() } else { of.get(what) };
         let of = |row| figure(results.get(&row)?);
         let amount = of(ours)? / against.map_or(Some(1.0), of)?;
         let verdict = |met| if met { "met" } else { "MISSED" };
@@ -100,7 +89,7 @@ pub(crate) fn judge(results: &HashMap<Row, Figures>) -> impl Iterator<Item = Str
         };
         let name = |(case, server): Row| format!("{case} on {server}");
         let against = against.map(|row| format!(" / {}", name(row))).unwrap_or_default();
-        Some(format!("{:<62} {amount:>7.3}  {verdict}", format!("{what}, {}{against}", name(ours))))
+        Some(format!("{:<74} {amount:>7.3}  {verdict}", format!("{what}, {}{against}", name(ours))))
     })
 }
 
@@ -115,7 +104,10 @@ mod tests {
             let results = rates.iter().map(row).collect();
             Vec::from_iter(judge(&results).map(|line| line.rsplit(' ').next().unwrap().to_owned()))
         };
-        assert_eq!(verdicts(&[(Ag2Hub, 10.0), (Sqlite, 11.0), (Postgres, 9.0)]), ["met", "MISSED"]);
+        assert_eq!(
+            verdicts(&[(Ag2Hub, 10.0), (Sqlite, 31.0), (Postgres, 19.0)]),
+            ["met", "MISSED"]
+        );
         assert!(verdicts(&[(Sqlite, 11.0)]).is_empty());
     }
 }

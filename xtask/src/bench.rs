@@ -16,6 +16,7 @@ pub(crate) fn run(args: &[String]) -> anyhow::Result<()> {
     cargo("build --release --locked --package partywall --package partywall-bench").run()?;
     rust_peer("build --release --locked").run()?;
     let python = tools::python("bench", "bench/peers/requirements.txt")?.join("python");
+    let litellm = tools::python("bench-litellm", "bench/peers/litellm.txt")?.join("litellm");
     // Node looks for a script's packages beside the script.
     let script = tools::node("bench-node", "bench/peers/package.json")?.with_file_name("peer.mjs");
     fs::copy("bench/peers/a2a_sdk.mjs", &script)?;
@@ -25,6 +26,7 @@ pub(crate) fn run(args: &[String]) -> anyhow::Result<()> {
     bench.arg(built.join("partywall-bench")).args(["--postgres", postgres.url()]);
     bench.arg("--partywall").arg(built.join("partywall"));
     bench.arg("--rust-sdk").arg(target().join("peer/release/a2a-sdk-peer"));
+    bench.arg("--litellm").arg(litellm);
     bench.arg("--js-sdk").arg(script).arg("--python").arg(python).args(args).run()
 }
 

@@ -1,6 +1,7 @@
 //! An echo agent over A2A.
 
 use anyhow::ensure;
+use serde_json::json;
 
 use super::{WORKERS, a2a_client::Client};
 use crate::{
@@ -47,7 +48,10 @@ pub(crate) async fn list(site: &Site<'_>, tasks: usize) -> anyhow::Result<Figure
     let server = site.serve().await?;
     let mut clients = Client::several(site, [0; WORKERS]).await?;
     repeat(tasks, &mut clients, echo).await?;
-    measure(server.watched, &mut clients[..4], Client::list).await
+    measure(server.watched, &mut clients[..4], async |client| {
+        client.list_of(tasks, json!({})).await
+    })
+    .await
 }
 
 pub(crate) async fn echo(client: &mut Client) -> anyhow::Result<()> {

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use crate::server::Site;
 
 const COMPLETED: &str = "TASK_STATE_COMPLETED";
-const PAGE: usize = 20;
+pub(crate) const PAGE: usize = 20;
 
 pub(crate) struct Client {
     sender: http1::SendRequest<Full<Bytes>>,
@@ -66,10 +66,18 @@ impl Client {
         Ok(())
     }
 
-    pub(crate) async fn list(&mut self) -> anyhow::Result<()> {
-        let page = self.call("ListTasks", json!({ "pageSize": PAGE })).await?;
+    /// The first page of those that pass a filter. It must be full, or have them all.
+    pub(crate) async fn list(&mut self, mut filter: Value) -> anyhow::Result<Value> {
+        filter["pageSize"] = PAGE.into();
+        let page = self.call("ListTasks", filter).await?;
         let tasks = items(&page["tasks"]).filter(|task| task["id"].is_string()).count();
-        ensure!(tasks == PAGE, "the page has {tasks} tasks, not {PAGE}");
+        ensure!(tasks == PAGE || page["totalSize"] == tasks, "the page has only {tasks} tasks");
+        Ok(page)
+    }
+
+    pub(crate) async fn list_of(&mut self, total: usize, filter: Value) -> anyhow::Result<()> {
+        let told = self.list(filter).await?["totalSize"].take();
+        ensure!(told == total, "a list of {total} tasks was said to have {told}");
         Ok(())
     }
 
@@ -79,22 +87,18 @@ impl Client {
         text: &str,
         mut hear: impl FnMut(&str),
     ) -> anyhow::Result<()> {
-        let mut body = self.post("SendStreamingMessage", self.message(text)).await?;
-        let (mut unread, mut last) = (Vec::new(), Value::Null);
-        while let Some(frame) = body.frame().await {
-            let Ok(data) = frame?.into_data() else { continue };
-            unread.extend_from_slice(&data);
-            let Some(end) = data.iter().rposition(|byte| *byte == b'\n') else { continue };
-            let lines = Vec::from_iter(unread.drain(..unread.len() - data.len() + end));
-            for event in str::from_utf8(&lines)?.lines().filter_map(|it| it.strip_prefix("data:")) {
-                last = result(event.as_bytes())?;
-                let artifacts = items(&last["task"]["artifacts"]);
-                artifacts
-                    .chain([&last["artifactUpdate"]["artifact"]])
-                    .flat_map(texts)
-                    .for_each(&mut hear);
-            }
-        }
+        let (body, mut last) =
+            (self.post("SendStreamingMessage", self.message(text)).await?, Value::Null);
+        each_event(body, |event| {
+            last = result(event.as_bytes())?;
+            let artifacts = items(&last["task"]["artifacts"]);
+            artifacts
+                .chain([&last["artifactUpdate"]["artifact"]])
+                .flat_map(texts)
+                .for_each(&mut hear);
+            Ok(())
+        })
+        .await?;
         let is_completion = |name| last[name]["status"]["state"] == COMPLETED;
         ensure!(["task", "statusUpdate"].into_iter().any(is_completion), "it ended on {last}");
         Ok(())
@@ -136,6 +140,23 @@ impl Client {
         self.sender.ready().await?;
         Ok(self.sender.send_request(request.body(body.into())?).await?)
     }
+}
+
+/// Hands over the data of each server-sent event as it comes.
+pub(crate) async fn each_event(
+    mut body: Incoming,
+    mut hear: impl FnMut(&str) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let mut unread = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame?.into_data() else { continue };
+        unread.extend_from_slice(&data);
+        let Some(end) = data.iter().rposition(|byte| *byte == b'\n') else { continue };
+        let lines = Vec::from_iter(unread.drain(..unread.len() - data.len() + end));
+        let mut events = str::from_utf8(&lines)?.lines().filter_map(|it| it.strip_prefix("data:"));
+        events.try_for_each(&mut hear)?;
+    }
+    Ok(())
 }
 
 fn result(reply: &[u8]) -> anyhow::Result<Value> {

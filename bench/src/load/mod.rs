@@ -3,6 +3,7 @@
 pub(crate) mod a2a;
 pub(crate) mod a2a_client;
 pub(crate) mod acp;
+pub(crate) mod chat;
 pub(crate) mod hub;
 pub(crate) mod hub_client;
 pub(crate) mod model;

@@ -2,6 +2,7 @@
 
 use std::{
     convert::Infallible,
+    net::SocketAddr,
     sync::LazyLock,
     time::{Duration, Instant},
 };
@@ -23,18 +24,24 @@ pub(crate) const CHUNK_BYTES: usize = 100;
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Starts a model, and makes it the site's agent.
-pub(crate) fn install(site: &Site<'_>, users: usize) -> anyhow::Result<()> {
-    site.configure(users, &start(Router::new().route("/chat/completions", post(complete)))?)
+pub(crate) fn install(site: &Site<'_>, users: usize) -> anyhow::Result<SocketAddr> {
+    let address = start(Router::new().route("/chat/completions", post(complete)))?;
+    site.offer_model(users, address).map(|()| address)
 }
 
-/// Serves a model's routes, and returns the settings of an agent that calls them.
-pub(crate) fn start(routes: Router) -> anyhow::Result<String> {
+/// Serves a model's routes.
+pub(crate) fn start(routes: Router) -> anyhow::Result<SocketAddr> {
     let socket = TcpSocket::new_v4()?;
     socket.bind(([127, 0, 0, 1], 0).into())?;
     let address = socket.local_addr()?;
     let listener = socket.listen(4096)?.tap_io(|socket| _ = socket.set_nodelay(true));
     tokio::spawn(axum::serve(listener, routes).into_future());
-    Ok(format!("kind = 'openai'\nbase_url = 'http://{address}'\nmodel = 'm'"))
+    Ok(address)
+}
+
+/// Those of an agent that calls the model at this address.
+pub(crate) fn settings(address: SocketAddr) -> String {
+    format!("kind = 'openai'\nbase_url = 'http://{address}'\nmodel = 'm'")
 }
 
 /// Asks for this many chunks, with a pause before each.
@@ -57,8 +64,17 @@ async fn complete(Json(request): Json<Value>) -> impl IntoResponse {
             sleep(pause).await;
         }
         let text = format!("{:<CHUNK_BYTES$}", millis(EPOCH.elapsed()));
-        json!({ "choices": [{ "delta": { "content": text } }] }).to_string()
+        event(json!([{ "index": 0, "delta": { "content": text } }]), Value::Null)
     };
-    let data = stream::iter(0..chunks).then(chunk).chain(stream::iter(["[DONE]".into()]));
+    let usage =
+        json!({ "prompt_tokens": 9, "completion_tokens": chunks, "total_tokens": chunks + 9 });
+    let stop = json!([{ "index": 0, "delta": {}, "finish_reason": "stop" }]);
+    let ending = [event(stop, Value::Null), event(json!([]), usage), "[DONE]".into()];
+    let data = stream::iter(0..chunks).then(chunk).chain(stream::iter(ending));
     Sse::new(data.map(|data| Ok::<_, Infallible>(Event::default().data(data))))
+}
+
+fn event(choices: Value, usage: Value) -> String {
+    let kind = "chat.completion.chunk";
+    json!({ "id": "c", "object": kind, "created": 1, "model": "m", "choices": choices, "usage": usage }).to_string()
 }

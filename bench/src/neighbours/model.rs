@@ -29,6 +29,7 @@ static DENSE_REPLIES: LazyLock<[Bytes; 2]> =
 
 pub(super) fn start() -> anyhow::Result<String> {
     crate::load::model::start(Router::new().route("/chat/completions", post(complete)))
+        .map(crate::load::model::settings)
 }
 
 async fn complete(Json(request): Json<Value>) -> impl IntoResponse {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use serde_json::json;
 use sqlx::{Connection, PgConnection, SqliteConnection};
 use tokio::time::sleep;
 
@@ -47,7 +48,7 @@ pub(crate) async fn crowd(site: &Site<'_>, owners: usize) -> anyhow::Result<Figu
     let get = gets.await?.all_cpu().context("no figure")?;
     let lists = measure(server.watched, &mut clients[..WORKERS], async |client| {
         client.token = site.token(next(owners));
-        client.list().await
+        client.list_of(TASKS_EACH, json!({})).await
     });
     let figures = Figures::default()
         .and(filled, "sends/s")

@@ -11,6 +11,10 @@ use axum::{Router, serve::ListenerExt};
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio::net::TcpListener;
 
+// As partywall has.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Events = BoxStream<'static, Result<StreamResponse, A2AError>>;
 
 struct Echo;
