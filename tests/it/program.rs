@@ -41,6 +41,11 @@ async fn with_no_configuration_the_command_that_it_prints_gets_a_reply() {
     server.signal(Signal::INT);
     assert!(server.exit().await.success());
 
+    // As a copy of the one file would have it.
+    for log in ["partywall.db-wal", "partywall.db-shm"] {
+        _ = fs::remove_file(home.data(log));
+    }
+
     let token = fs::read_to_string(home.data("token")).unwrap();
     assert!(!server.output().contains(token.trim()));
     let bearer = format!("Bearer {}", token.trim());

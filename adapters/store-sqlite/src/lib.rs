@@ -65,6 +65,11 @@ pub async fn rewrite(path: impl AsRef<Path>) -> Result<(), BoxError> {
     if is_busy { Err("another process kept the log in use".into()) } else { Ok(()) }
 }
 
+/// Copies what is in the file's log into the file, as far as it can without waiting for anyone.
+pub async fn checkpoint(path: impl AsRef<Path>) -> Result<(), BoxError> {
+    ask(path.as_ref(), "", "PRAGMA wal_checkpoint(PASSIVE)").await.map(drop)
+}
+
 /// Runs `script` on a connection of its own, and then a `question` that is answered yes or no.
 async fn ask(path: &Path, script: &'static str, question: &'static str) -> Result<bool, BoxError> {
     let path = std::path::absolute(path)?;

@@ -65,6 +65,15 @@ impl Location {
         let store = Arc::new(store.with_context(|| format!("store.url: cannot open {self}"))?);
         Ok(Store::new(store.clone(), Some(store)))
     }
+
+    /// After a clean stop, people take a copy of SQLite's one file for a backup.
+    pub(crate) async fn leave_whole(&self) {
+        if let Self::Sqlite(path) = self
+            && let Err(error) = partywall_store_sqlite::checkpoint(path).await
+        {
+            tracing::warn!(%error, "the latest commits are only in the store's -wal file");
+        }
+    }
 }
 
 /// Safe to print: a database's URL may hold a password, so it is left out.

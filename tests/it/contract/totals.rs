@@ -85,6 +85,41 @@ async fn every_total_is_the_length_of_its_list_after_each_change(storage: &Stora
     assert_eq!(totals(&clients, midway).await, [1, 0, 0, 0, 5, 5]);
 }
 
+mod drift {
+    use sqlx::{SqliteConnection, raw_sql};
+
+    use super::*;
+
+    on_stores!([sqlite, postgres]: [a_count_that_was_put_out_fails_no_list_and_ends_with_her_last_task]);
+
+    async fn a_count_that_was_put_out_fails_no_list_and_ends_with_her_last_task(storage: &Storage) {
+        let (alice, url) = (Client::new(storage, "alice").await, storage.url());
+        let total =
+            async || alice.store.tasks(&alice.scope, AGENT, &counted(0)).await.unwrap().total;
+        for (put_out, told) in
+            [("UPDATE task_counts SET tasks = 9", 8), ("DELETE FROM task_counts", 0)]
+        {
+            alice.commit(alice.opening(&told.to_string(), EXPIRED)).await;
+            match storage {
+                Storage::Postgres(url) => {
+                    crate::support::stores::execute(url, put_out.into()).await
+                }
+                _ => {
+                    _ = raw_sql(put_out)
+                        .execute(&mut SqliteConnection::connect(&url).await.unwrap())
+                        .await
+                        .unwrap()
+                }
+            }
+            assert_eq!(total().await, Some(told));
+            alice.store.sweep_tasks().await.unwrap();
+            assert_eq!(total().await, Some(0));
+        }
+        alice.commit(alice.opening("next", LEASED)).await;
+        assert_eq!(total().await, Some(1));
+    }
+}
+
 mod plans {
     use super::*;
 

@@ -95,6 +95,7 @@ impl Acp {
             }
             newer = store.refused() => return Err(newer.into()),
         };
+        config.store.leave_whole().await;
         Ok(served?)
     }
 }

@@ -60,7 +60,8 @@ pub(super) fn add<'a>(tasks: impl Iterator<Item = &'a Counted>) -> Option<Query>
     Some(by_key(tasks, 1)?.push(CHANGE))
 }
 
-/// Takes deleted tasks from their counts. One that reaches zero goes, since it has her name.
+/// Takes deleted tasks from their counts. One that reaches zero goes, since it has her name. So does one
+/// whose last task has gone, which sets right any that a process of 0.1 or an operator's SQL has put out.
 pub(super) async fn subtract(link: &mut Link, deleted: &[Row]) -> Result<(), StoreError> {
     let read =
         |row: &Row| Ok(Counted::of([row.text(0)?, row.text(1)?, row.text(2)?, row.text(3)?]));
@@ -70,7 +71,10 @@ pub(super) async fn subtract(link: &mut Link, deleted: &[Row]) -> Result<(), Sto
     let emptied = changes.clone().push("DELETE FROM task_counts WHERE").push(row_id);
     let emptied = emptied.push("IN (SELECT (SELECT").push(row_id).push(
         "FROM task_counts AS c WHERE c.tenant = w.tenant AND c.subject = w.subject
-            AND c.agent = w.agent AND c.actor = w.actor AND c.tasks <= 0) FROM w)",
+            AND c.agent = w.agent AND c.actor = w.actor AND (c.tasks <= 0 OR (
+                SELECT status_at FROM tasks AS t
+                WHERE t.tenant = w.tenant AND t.subject = w.subject AND t.agent = w.agent
+                ORDER BY status_at DESC LIMIT 1) IS NULL)) FROM w)",
     );
     link.run(vec![changes.push(CHANGE), emptied]).await
 }

@@ -1,4 +1,4 @@
-//! Pages of tasks, and their totals. Each filter has an index, so that neither reads what does not match.
+//! Pages of tasks, and their totals. Each filter has an index, or finds its tasks through their session.
 
 use partywall_core::{
     Weigh,
@@ -39,7 +39,9 @@ impl List<'_> {
             }
             true => {
                 let total = reader.read(Query::new("SELECT").append(self.total())).await?;
-                total.first().map(|row| row.int(0)).transpose()?
+                // Never below zero, even if rows were added or deleted behind the counts' back.
+                let total = total.first().map(|row| row.int::<i64>(0)).transpose()?;
+                total.map(|total| u64::try_from(total).unwrap_or_default())
             }
         };
         Ok(page)
@@ -102,8 +104,10 @@ impl List<'_> {
         let kept = match (all, context_id, stage) {
             (Some(all), None, None) => all,
             (Some(all), None, Some(Stage::Completed)) => {
-                let running =
-                    hers(UNDER_WAY).push("AND state IN ('submitted', 'working', 'auth-required')");
+                // The order steers the planner to her own leases.
+                let running = Query::new("FROM (SELECT 1").append(hers(UNDER_WAY)).push(
+                    "AND state IN ('submitted', 'working', 'auth-required') ORDER BY status_at) AS running",
+                );
                 let others = [running, hers(WAITING), hers(UNSUCCESSFUL)].map(count);
                 others.into_iter().fold(all, |rest, others| rest.push("-").append(others))
             }

@@ -96,6 +96,7 @@ impl Serve {
             sign_in.finish().await;
         }
         connections.finish().await;
+        config.store.leave_whole().await;
         telemetry.finish().await;
         Ok(())
     }
