@@ -23,9 +23,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask simulate")]
 struct Options {
-    /// How long to go on trying seeds [default: play one]
-    #[arg(long, default_value_t = 0.0, hide_default_value = true)]
+    /// How long to go on trying seeds, at least
+    #[arg(long, default_value_t = 0.0)]
     minutes: f64,
+    /// How many seeds to try, at least
+    #[arg(long, default_value_t = 1)]
+    seeds: u64,
     /// The first seed
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -35,7 +38,7 @@ struct Options {
 }
 
 fn main() -> ExitCode {
-    let Options { minutes, seed: first, verbose } = Options::parse();
+    let Options { minutes, seeds, seed: first, verbose } = Options::parse();
     let (began, mut counts) = (Instant::now(), ledger::Counts::new());
     for seed in first.. {
         let ledger = world::play(seed);
@@ -47,7 +50,7 @@ fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
         ledger.counts.iter().for_each(|(what, count)| *counts.entry(what).or_default() += count);
-        if began.elapsed() >= Duration::from_secs_f64(minutes * 60.0) {
+        if seed - first + 1 >= seeds && began.elapsed() >= Duration::from_secs_f64(minutes * 60.0) {
             println!("Seeds {first} to {seed} broke no rule.");
             break;
         }

@@ -132,8 +132,9 @@ impl Suite {
         Ok(None)
     }
 
+    /// By count and not by time, so that a busy machine tries the same seeds.
     fn simulate(&self, fault: &str) -> Command {
-        let mut simulation = command(&self.simulation, "--minutes 1");
+        let mut simulation = command(&self.simulation, "--seeds 60");
         simulation.env(SWITCH, fault);
         simulation
     }
