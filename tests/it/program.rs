@@ -5,7 +5,6 @@ use std::{fs, os::unix::fs::PermissionsExt};
 use futures_util::future::join_all;
 use rustix::process::Signal;
 use serde_json::json;
-use sqlx::{Connection, PgConnection, SqliteConnection};
 use tokio::process::Command;
 
 use crate::support::{
@@ -141,23 +140,9 @@ async fn servers_that_start_together_migrate_once_and_share_what_outlives_them(s
 }
 
 async fn a_schema_from_a_later_release_is_refused(storage: &Storage) {
-    let (url, later) =
-        (storage.url(), "INSERT INTO schema_versions SELECT max(version) + 1 FROM schema_versions");
     drop(storage.open().await);
-    match storage {
-        Storage::Postgres(_) => {
-            _ = sqlx::raw_sql(later)
-                .execute(&mut PgConnection::connect(&url).await.unwrap())
-                .await
-                .unwrap()
-        }
-        _ => {
-            _ = sqlx::raw_sql(later)
-                .execute(&mut SqliteConnection::connect(&url).await.unwrap())
-                .await
-                .unwrap()
-        }
-    }
+    storage.alter("INSERT INTO schema_versions SELECT max(version) + 1 FROM schema_versions").await;
+    let url = storage.url();
     let home = Home::configured(OPEN);
     let output =
         soon(home.partywall(&["serve", "--listen", "127.0.0.1:0", "--store", &url]).output())

@@ -18,7 +18,6 @@ on_every_store!(
 );
 
 const LAPSED: Timer = Timer::Lease(Duration::ZERO);
-const EXPIRED: Timer = Timer::Expiry(Duration::ZERO);
 
 impl Client {
     async fn renew(&self, tasks: &[&Task]) -> Vec<Option<u64>> {

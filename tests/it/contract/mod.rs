@@ -29,6 +29,7 @@ use crate::support::{people::scope, stores::Storage};
 const AGENT: &str = "echo";
 const HOUR: Duration = Duration::from_secs(3600);
 const LEASED: Timer = Timer::Lease(HOUR);
+const EXPIRED: Timer = Timer::Expiry(Duration::ZERO);
 const DONE: State = State::Completed(StopReason::Finished);
 
 /// One scope's dealings with a store.

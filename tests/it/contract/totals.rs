@@ -12,8 +12,6 @@ use crate::support::eventually;
 
 on_every_store!(every_total_is_the_length_of_its_list_after_each_change);
 
-const EXPIRED: Timer = Timer::Expiry(Duration::ZERO);
-
 const STAGES: [Stage; 5] =
     [Stage::Completed, Stage::Working, Stage::InputRequired, Stage::Failed, Stage::Canceled];
 
@@ -86,31 +84,19 @@ async fn every_total_is_the_length_of_its_list_after_each_change(storage: &Stora
 }
 
 mod drift {
-    use sqlx::{SqliteConnection, raw_sql};
-
     use super::*;
 
     on_stores!([sqlite, postgres]: [a_count_that_was_put_out_fails_no_list_and_ends_with_her_last_task]);
 
     async fn a_count_that_was_put_out_fails_no_list_and_ends_with_her_last_task(storage: &Storage) {
-        let (alice, url) = (Client::new(storage, "alice").await, storage.url());
+        let alice = Client::new(storage, "alice").await;
         let total =
             async || alice.store.tasks(&alice.scope, AGENT, &counted(0)).await.unwrap().total;
         for (put_out, told) in
             [("UPDATE task_counts SET tasks = 9", 8), ("DELETE FROM task_counts", 0)]
         {
             alice.commit(alice.opening(&told.to_string(), EXPIRED)).await;
-            match storage {
-                Storage::Postgres(url) => {
-                    crate::support::stores::execute(url, put_out.into()).await
-                }
-                _ => {
-                    _ = raw_sql(put_out)
-                        .execute(&mut SqliteConnection::connect(&url).await.unwrap())
-                        .await
-                        .unwrap()
-                }
-            }
+            storage.alter(put_out).await;
             assert_eq!(total().await, Some(told));
             alice.store.sweep_tasks().await.unwrap();
             assert_eq!(total().await, Some(0));

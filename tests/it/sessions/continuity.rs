@@ -8,10 +8,7 @@ use partywall_core::{
 };
 
 use super::*;
-use crate::support::{
-    people::{gate, principal},
-    stores::execute,
-};
+use crate::support::people::{gate, principal};
 
 on_every_store!(
     a_turn_goes_on_from_its_last_call_and_its_queue_follows,
@@ -26,10 +23,6 @@ mod altered {
         a_caller_who_waits_is_not_given_withdrawn_text,
         a_record_that_cannot_be_read_holds_up_no_other,
     ]);
-}
-
-async fn alter(storage: &Storage, statement: String) {
-    execute(&storage.url().parse().unwrap(), statement).await;
 }
 
 impl Replica {
@@ -92,7 +85,7 @@ async fn a_caller_who_waits_is_not_given_withdrawn_text(storage: &Storage) {
         let lost = replica.agent.turn().await;
         lost.say("Let me look.").unwrap();
         lost.flush().await.unwrap();
-        alter(storage, "UPDATE tasks SET lease_until = status_at".into()).await;
+        storage.alter("UPDATE tasks SET lease_until = status_at").await;
         let _never_stored = lost.emit(ToolCall::new("1", "look"));
         replica.agent.turn().await.reply("Looking.");
     };
@@ -105,7 +98,7 @@ async fn a_record_that_cannot_be_read_holds_up_no_other(storage: &Storage) {
     let readable = first.caller("bob").await.submit(saying("work").in_context(None)).await.unwrap();
     first.sessions.drain(Duration::ZERO).await;
     let spoil = "UPDATE tasks SET record = '[]', lease_until = 0 WHERE subject = 'alice'";
-    alter(storage, spoil.into()).await;
+    storage.alter(spoil).await;
 
     let second = Replica::resuming(storage, gate()).await;
     assert_eq!(second.agent.turn().await.task(), readable.view.task.id);

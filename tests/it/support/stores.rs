@@ -5,7 +5,7 @@ use std::{env, sync::Arc};
 use partywall_core::store::SessionStore;
 use partywall_store_memory::MemoryStore;
 use partywall_store_postgres::SqlStore;
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 use tempfile::TempDir;
 use url::Url;
 use uuid::Uuid;
@@ -91,6 +91,15 @@ impl Storage {
         };
         soon(store.migrated()).await.unwrap();
         Opened::Sql(Arc::new(store))
+    }
+
+    /// Runs SQL behind the store's back.
+    pub(crate) async fn alter(&self, statement: &str) {
+        if let Self::Postgres(url) = self {
+            return execute(url, statement.into()).await;
+        }
+        let mut file = SqliteConnection::connect(&self.url()).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut file).await.unwrap();
     }
 
     /// Not a destructor, so that a failed case leaves its database to be looked at.

@@ -8,16 +8,10 @@ use crate::stores::Storage;
 
 /// A database's clock cannot be set forward, so its tasks' expiries are set back.
 pub(super) async fn age_tasks(storage: &Storage, by: Duration) {
-    let update = format!("UPDATE tasks SET expires_at = expires_at - {}", by.as_micros());
-    let (update, url) = (raw_sql(AssertSqlSafe(update)), storage.url());
-    match storage {
-        Storage::Memory(_) => {}
-        Storage::Sqlite(_) => {
-            update.execute(&mut SqliteConnection::connect(&url).await.unwrap()).await.unwrap();
-        }
-        Storage::Postgres(_) => {
-            update.execute(&mut PgConnection::connect(&url).await.unwrap()).await.unwrap();
-        }
+    if !matches!(storage, Storage::Memory(_)) {
+        storage
+            .alter(&format!("UPDATE tasks SET expires_at = expires_at - {}", by.as_micros()))
+            .await;
     }
 }
 
