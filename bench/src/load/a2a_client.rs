@@ -66,19 +66,24 @@ impl Client {
         Ok(())
     }
 
-    /// The first page of those that pass a filter. It must be full, or have them all.
-    pub(crate) async fn list(&mut self, mut filter: Value) -> anyhow::Result<Value> {
+    /// The first page of all her tasks, which must be full.
+    pub(crate) async fn list(&mut self) -> anyhow::Result<Value> {
+        self.page(PAGE, json!({})).await
+    }
+
+    /// The first page of those that pass a filter, which must be this many.
+    pub(crate) async fn list_of(&mut self, total: usize, filter: Value) -> anyhow::Result<()> {
+        let told = self.page(total.min(PAGE), filter).await?["totalSize"].take();
+        ensure!(told == total, "a list of {total} tasks was said to have {told}");
+        Ok(())
+    }
+
+    async fn page(&mut self, length: usize, mut filter: Value) -> anyhow::Result<Value> {
         filter["pageSize"] = PAGE.into();
         let page = self.call("ListTasks", filter).await?;
         let tasks = items(&page["tasks"]).filter(|task| task["id"].is_string()).count();
-        ensure!(tasks == PAGE || page["totalSize"] == tasks, "the page has only {tasks} tasks");
+        ensure!(tasks == length, "the page has {tasks} tasks, not {length}");
         Ok(page)
-    }
-
-    pub(crate) async fn list_of(&mut self, total: usize, filter: Value) -> anyhow::Result<()> {
-        let told = self.list(filter).await?["totalSize"].take();
-        ensure!(told == total, "a list of {total} tasks was said to have {told}");
-        Ok(())
     }
 
     /// Hands over each piece of the reply as it comes. The last event must be its completion.

@@ -14,7 +14,6 @@ use std::{
 use anyhow::{Context, ensure};
 use futures_util::future::try_join_all;
 use partywall_core::Signal;
-use serde_json::json;
 use tokio::{runtime, task::spawn_blocking, time::sleep};
 pub(crate) use watchers::{SHARE_OF_CORE, idle};
 
@@ -145,7 +144,7 @@ async fn ordinary_visit(mut client: Client) -> anyhow::Result<f64> {
         match latencies.len() % 3 {
             0 => task = patiently(client.echo()).await?,
             1 => patiently(client.get(&task)).await?,
-            _ => _ = patiently(client.list(json!({}))).await?,
+            _ => _ = patiently(client.list()).await?,
         }
         latencies.push(millis(began.elapsed()));
     }

@@ -25,7 +25,7 @@ pub(crate) async fn lists(site: &Site<'_>, tasks: usize) -> anyhow::Result<Figur
     repeat(2 * PAGE, &mut clients[..1], echo).await?;
     clients[0].context = None;
     repeat(tasks - 2 * PAGE, &mut clients, echo).await?;
-    let latest = clients[0].list(json!({})).await?;
+    let latest = clients[0].list().await?;
 
     let filters = [
         (json!({}), tasks),
